@@ -1,0 +1,1 @@
+"""What runs inside a step. Internal: the command line is the public surface."""

@@ -1,0 +1,1 @@
+"""From source files to questions, splits and packed tokens."""

@@ -1,0 +1,139 @@
+"""Rows in JSON Lines or in one JSON array, and the layouts that their fields name."""
+
+import io
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+from packtrain.data.records import Dropped, Question, split_key
+from packtrain.errors import BadInput
+from packtrain.examples import ask
+
+MAX_BAD_SHARE = 0.05
+ROWS_TO_RECOGNISE = 100
+
+_parse = partial(json.loads, parse_int=str, parse_float=str)  # an answer such as 1.50 stays as it was typed
+
+
+class Layout(NamedTuple):
+    name: str
+    fields: tuple[str, ...]  # the prompt, the good answer and, in a pair, the worse one
+
+    @property
+    def has_pairs(self) -> bool:
+        return len(self.fields) != 2
+
+
+LAYOUTS = (
+    Layout("stack-exchange-paired", ("question", "response_j", "response_k")),
+    Layout("preference-pairs", ("prompt", "chosen", "rejected")),
+    Layout("completions", ("prompt", "completion")),
+)
+
+
+class Row(NamedTuple):
+    place: str
+    fields: dict[str, Any] | None  # None if it is not a JSON object
+
+
+class _BadRow(Exception):
+    """A row that is malformed, not merely useless. The message is the reason that it is counted under."""
+
+
+def recognise(stream: IO[bytes], name: str) -> Layout:
+    objects = [row.fields for row in islice(_rows(stream, name), ROWS_TO_RECOGNISE) if row.fields]
+    for fields in objects:
+        for layout in LAYOUTS:
+            if fields.keys() >= set(layout.fields):
+                return layout
+    found = (
+        f"has the fields {', '.join(islice(objects[0], 12))}" if objects else "has no JSON object on a line"
+    )
+    known = " or ".join("/".join(layout.fields) for layout in LAYOUTS)
+    raise BadInput(f"{name} {found}, which is no known layout: give rows of {known}.")
+
+
+def read_rows(stream: IO[bytes], name: str, layout: Layout, dropped: Dropped) -> Iterator[Question]:
+    total, bad, first_bad = 0, 0, ""
+    for row in _rows(stream, name):
+        total += 1
+        try:
+            prompt, *answers = (_text(row, field) for field in layout.fields)
+        except _BadRow as reason:
+            dropped[str(reason)] += 1
+            bad, first_bad = bad + 1, first_bad or f"{row.place}, a {reason}"
+            continue
+        if reason_to_drop := _useless(prompt, answers):
+            dropped[reason_to_drop] += 1
+        else:
+            yield _question(prompt, answers)
+    if bad > MAX_BAD_SHARE * total:
+        raise BadInput(
+            f"{bad} of the {total} rows in {name} cannot be read, which is over {MAX_BAD_SHARE:.0%}: "
+            f"correct them, starting with {first_bad}."
+        )
+
+
+def _question(prompt: str, answers: list[str]) -> Question:
+    pairs = {(answers[0], worse): None for worse in answers[1:]}
+    return Question(ask(prompt), split_key(prompt), dict.fromkeys(answers), pairs, {answers[0]: None})
+
+
+def _useless(prompt: str, answers: list[str]) -> str | None:
+    if not prompt:
+        return "empty prompt"
+    if not all(answers):
+        return "empty answer"
+    return "pair of identical answers" if len(set(answers)) < len(answers) else None
+
+
+def _text(row: Row, field: str) -> str:
+    if row.fields is None:
+        raise _BadRow("row that is not a JSON object")
+    value = row.fields.get(field)
+    if value is None:
+        raise _BadRow(f"row without `{field}`")
+    if not isinstance(value, str):
+        raise _BadRow(f"row whose `{field}` is not text")
+    try:
+        value.encode()
+    except UnicodeEncodeError:  # half of a surrogate pair, which JSON allows and tokenizers do not
+        raise _BadRow(f"row whose `{field}` is not valid Unicode") from None
+    return value.strip()
+
+
+def _rows(stream: IO[bytes], name: str) -> Iterator[Row]:
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig")
+    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
+    for start, first in islice(lines, 1):
+        if first.lstrip().startswith("["):
+            items = _array("\n" * (start - 1) + first + text.read(), name)
+            yield from (_row(f"item {number}", item) for number, item in enumerate(items, 1))
+        else:
+            yield from (
+                _row(f"line {number}", _line(line)) for number, line in chain([(start, first)], lines)
+            )
+
+
+def _array(text: str, name: str) -> Any:
+    try:
+        return _parse(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{name} is not valid JSON ({error.msg}): correct line {error.lineno}.") from None
+    except RecursionError:
+        raise BadInput(f"{name} is nested too deeply: give one array of flat rows.") from None
+
+
+def _line(text: str) -> Any:
+    try:
+        return _parse(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _row(place: str, item: Any) -> Row:
+    if not isinstance(item, dict):
+        return Row(place, None)
+    return Row(place, {key.strip().lower(): value for key, value in item.items()})

@@ -1,0 +1,1 @@
+"""A candidate against its baseline: the figures, the gate and the report."""

@@ -1,0 +1,34 @@
+"""Asking a saved model questions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from packtrain.data.template import Template
+from packtrain.errors import BadInput
+from packtrain.evaluation.comparison import Answer
+from packtrain.examples import Prompt
+from packtrain.models.backbone import Backbone
+from packtrain.models.generation import generate
+from packtrain.models.roles import Policy
+from packtrain.progress import progress
+from packtrain.settings.steps import Precision, SamplingSettings
+
+
+def answer_prompts(
+    folder: Path, prompts: Sequence[Prompt], sampling: SamplingSettings, precision: Precision, seed: int
+) -> list[Answer]:
+    """Prompt the model with its own template. Given one seed, equal models give equal answers."""
+    backbone, template = Backbone(folder, precision), Template.load(folder)
+    prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
+    longest = max(map(len, prompt_ids))
+    if longest + sampling.max_new_tokens > backbone.window:
+        raise BadInput(
+            f"A prompt of {longest} tokens and {sampling.max_new_tokens} new ones pass the window of "
+            f"{backbone.window} of the model in {folder}: ask for fewer, or shorten the prompt."
+        )
+    answers = []
+    with progress("answering", len(prompts)) as advance:
+        for sample in generate(Policy(backbone), prompt_ids, sampling, template.end_ids, [seed]):
+            answers.append(Answer(template.decode(sample.ids), len(sample.ids), sample.finished))
+            advance(1, "")
+    return answers

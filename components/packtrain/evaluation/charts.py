@@ -1,0 +1,52 @@
+"""The geometry of the report's line charts. The page's template draws them as SVG."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+WIDTH, HEIGHT = 300, 130  # of the plotting area
+MAX_POINTS = 200
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+class Chart(NamedTuple):
+    title: str
+    points: list[tuple[float, float]]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+
+
+def line_chart(title: str, values: Sequence[float]) -> Chart:
+    """One value for each step. A long run is averaged in windows, which keeps the page small."""
+    stride = math.ceil(len(values) / MAX_POINTS)
+    windows = [range(start, min(start + stride, len(values))) for start in range(0, len(values), stride)]
+    means = [(fmean(window) + 1, fmean(values[index] for index in window)) for window in windows]
+    levels = _round_levels(min(value for _, value in means), max(value for _, value in means))
+
+    def x(step: float) -> float:
+        return round(WIDTH * (step - 1) / max(1, len(values) - 1), 1)
+
+    def y(value: float) -> float:
+        return round(HEIGHT * (levels[-1] - value) / (levels[-1] - levels[0]), 1)
+
+    return Chart(
+        title=title if stride == 1 else f"{title} (mean of {stride} steps)",
+        points=[(x(step), y(value)) for step, value in means],
+        x_ticks=[Tick(x(step), f"{step:,}") for step in sorted({1, (len(values) + 1) // 2, len(values)})],
+        y_ticks=[Tick(y(level), f"{level:g}") for level in levels],
+    )
+
+
+def _round_levels(low: float, high: float) -> list[float]:
+    """A few round numbers that cover the range."""
+    low, high = round(low, 3), round(high, 3)
+    if low == high:
+        low, high = low - 1, high + 1
+    power = 10 ** math.floor(math.log10((high - low) / 4))
+    gap = next(size * power for size in (1, 2, 5, 10) if size * power >= (high - low) / 4)
+    return [index * gap for index in range(math.floor(low / gap), math.ceil(high / gap) + 1)]

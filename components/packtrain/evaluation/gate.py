@@ -1,0 +1,96 @@
+"""Whether a candidate may replace its baseline. A judge can be fooled, so the win rate is one check of several."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packtrain.evaluation.comparison import Comparison, Interval
+
+MAX_ADDED_REPETITION = 0.10
+MIN_VARIETY_RATIO = 0.4
+MIN_FINISHED_RATIO = 0.8
+FINISHED_NOISE = 0.05  # a smaller fall is let pass, however few of the baseline's answers end
+SAME_LENGTH_RATIO = 1.1
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    finding: str  # a sentence that is true either way
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checks: list[Check]  # the most fundamental first, and the win rate last
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def reason(self) -> str:
+        failed = [check.finding for check in self.checks if not check.passed]
+        return " ".join(failed) or self.checks[-1].finding
+
+
+def decide(comparison: Comparison, judge_accuracy: Interval | None) -> Verdict:
+    """`judge_accuracy` is that of a trained judge. A ready classifier is taken on trust."""
+    checks = [_judge_beats_chance(judge_accuracy)] if judge_accuracy else []
+    checks += [_avoids_repetition(comparison), _stays_varied(comparison), _ends_answers(comparison)]
+    wins = _wins(comparison)
+    if wins.passed:
+        checks.append(_wins_beyond_length(comparison))
+    return Verdict([*checks, wins])
+
+
+def _judge_beats_chance(accuracy: Interval) -> Check:
+    passed = accuracy.low > 0.5
+    claim = "is better than chance" if passed else "cannot be told from chance"
+    return Check("Judge", passed, f"The judge {claim}: its held-out accuracy is {_with_interval(accuracy)}.")
+
+
+def _avoids_repetition(comparison: Comparison) -> Check:
+    new, old = comparison.candidate.repetition, comparison.baseline.repetition
+    passed = new - old <= MAX_ADDED_REPETITION
+    figures = f"{new:.0%} of an answer's phrases are repeats, against the baseline's {old:.0%}."
+    return Check("Repetition", passed, figures if passed else f"The model repeats itself: {figures}")
+
+
+def _stays_varied(comparison: Comparison) -> Check:
+    new, old = comparison.candidate.variety, comparison.baseline.variety
+    passed = new >= MIN_VARIETY_RATIO * old
+    figures = f"{new:.0%} of its phrases are distinct across answers, against the baseline's {old:.0%}."
+    return Check("Variety", passed, figures if passed else f"The model repeats the same answers: {figures}")
+
+
+def _ends_answers(comparison: Comparison) -> Check:
+    new, old = comparison.candidate.finished, comparison.baseline.finished
+    passed = new >= MIN_FINISHED_RATIO * old or old - new <= FINISHED_NOISE
+    figures = f"{new:.0%} of its answers end, against the baseline's {old:.0%}."
+    return Check("Endings", passed, figures if passed else f"The model runs on: {figures}")
+
+
+def _wins_beyond_length(comparison: Comparison) -> Check:
+    new, old = comparison.candidate.mean_tokens, comparison.baseline.mean_tokens
+    figures = f"answers average {new:.0f} tokens, against the baseline's {old:.0f}"
+    if max(new, old) <= SAME_LENGTH_RATIO * min(new, old):
+        return Check("Length", True, f"Its {figures}.")
+    if comparison.leads_at_equal_length():
+        return Check("Length", True, f"Its {figures}, and it still leads at equal length.")
+    return Check(
+        "Length", False, f"The model wins by length alone: its {figures}, with no clear lead at equal length."
+    )
+
+
+def _wins(comparison: Comparison) -> Check:
+    rate, prompts = comparison.win_rate, len(comparison.prompts)
+    if comparison.identical:
+        return Check("Win rate", False, f"The model equals its baseline: all {prompts} answers are the same.")
+    claim = (
+        "beats" if rate.low > 0.5 else "is worse than" if rate.high < 0.5 else "is not clearly better than"
+    )
+    finding = f"The model {claim} its baseline: on {prompts} prompts its win rate is {_with_interval(rate)}."
+    return Check("Win rate", rate.low > 0.5, finding)
+
+
+def _with_interval(share: Interval) -> str:
+    return f"{share.value:.1%} (95% interval {share.low:.1%} to {share.high:.1%})"

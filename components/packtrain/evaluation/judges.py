@@ -1,0 +1,96 @@
+"""The two kinds of judge. Both take text, so a judge's tokenizer need not be the policy's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from packtrain.data.preparation import TextPair
+from packtrain.data.template import Template
+from packtrain.examples import Prompt
+from packtrain.models import hardware
+from packtrain.models.backbone import load_pretrained
+from packtrain.models.roles import Scorer
+from packtrain.progress import progress
+from packtrain.training.loop import Figures, require_finite
+from packtrain.training.reward import ranking_metrics, score_texts
+
+BATCH_SIZE = 16
+
+
+class Judge(Protocol):
+    def score(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
+        """Higher is better: [answers]."""
+
+
+@dataclass(frozen=True)
+class TrainedJudge:
+    scorer: Scorer
+    template: Template
+
+    def score(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
+        return score_texts(self.scorer, self.template, prompts, answers)
+
+
+class Classifier:
+    """With several labels it reads the answer alone, and gives the log-odds of one label.
+
+    With a single output it is a ready reward model, and reads the prompt too.
+    """
+
+    def __init__(self, folder: Path, label: str | None) -> None:
+        self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        self._model = load_pretrained(
+            AutoModelForSequenceClassification, folder, dtype=torch.float32, device_map=hardware.device()
+        ).eval()
+        config = self._model.config
+        self._label = list(config.id2label.values()).index(label) if config.num_labels > 1 else None
+        self._window = min(self._tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
+
+    @torch.no_grad()
+    def score(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
+        # One at a time: a classifier may have no padding token, and a score must not depend on its batch.
+        logits = torch.cat([self._logits(*texts) for texts in zip(prompts, answers, strict=True)])
+        if self._label is None:
+            return logits[:, 0]
+        others = [index for index in range(logits.shape[1]) if index != self._label]
+        return logits[:, self._label] - logits[:, others].logsumexp(dim=1)  # a probability would saturate
+
+    def save(self, folder: Path) -> None:
+        self._model.save_pretrained(folder)
+        self._tokenizer.save_pretrained(folder)
+
+    def _logits(self, prompt: Prompt, answer: str) -> Tensor:
+        options = {"truncation": True, "max_length": self._window, "return_tensors": "pt"}
+        if self._label is not None:
+            inputs = self._tokenizer(answer or " ", **options)  # some tokenizers give no token for no text
+        elif self._tokenizer.chat_template:
+            messages = [*(turn._asdict() for turn in prompt), {"role": "assistant", "content": answer}]
+            inputs = self._tokenizer.apply_chat_template(messages, return_dict=True, **options)
+        else:
+            inputs = self._tokenizer("\n\n".join(turn.content for turn in prompt), answer, **options)
+        logits: Tensor = self._model(**inputs.to(self._model.device)).logits
+        return logits
+
+
+def judge_all(judge: Judge, prompts: Sequence[Prompt], answers: Sequence[str]) -> list[float]:
+    scores: list[float] = []
+    with progress("judging", len(answers)) as advance:
+        for start in range(0, len(answers), BATCH_SIZE):
+            batch = slice(start, start + BATCH_SIZE)
+            scores += map(require_finite, judge.score(prompts[batch], answers[batch]).tolist())
+            advance(len(answers[batch]), "")
+    return scores
+
+
+def agreement(judge: Judge, template: Template, pairs: Sequence[TextPair]) -> Figures:
+    """How often a judge ranks pairs as people did."""
+    prompts = [prompt for prompt, _, _ in pairs for _ in range(2)]
+    answers = [answer for _, better, worse in pairs for answer in (better, worse)]
+    scores = torch.tensor(judge_all(judge, prompts, answers))
+    lengths = torch.tensor([len(template.answer_ids(answer)) for answer in answers])
+    return ranking_metrics(scores.view(-1, 2), lengths.view(-1, 2))

@@ -1,0 +1,57 @@
+"""The run's report: one HTML page with no scripts and nothing to fetch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from packtrain.evaluation import charts
+from packtrain.evaluation.comparison import Comparison
+from packtrain.evaluation.gate import Verdict
+
+SHOWN_ANSWERS = 12
+
+_CHARTS = (
+    ("sft", "loss", "SFT loss"),
+    ("reward", "loss", "Reward model loss"),
+    ("judge", "loss", "Judge loss"),
+    ("ppo", "reward", "PPO reward"),
+    ("ppo", "kl", "KL from the SFT model, nats an answer"),
+    ("ppo", "length", "Answer length in PPO, tokens"),
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    base_model: str
+    baseline: str
+    judge: str
+    verdict: Verdict
+    comparison: Comparison
+    metrics: Mapping[str, Mapping[str, Any]]  # by step
+    histories: Mapping[str, Sequence[Mapping[str, float]]]  # by step
+
+    def html(self) -> str:
+        environment = Environment(
+            loader=PackageLoader("packtrain.evaluation", "."),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters |= {
+            "percent": "{:.1%}".format,
+            "whole": "{:,.0f}".format,
+            "fixed": "{:z.2f}".format,
+        }
+        plots = [
+            charts.line_chart(title, [figures[key] for figures in self.histories[step]])
+            for step, key, title in _CHARTS
+            if step in self.histories
+        ]
+        page = environment.get_template("report.html.j2")
+        return page.render(
+            **vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=SHOWN_ANSWERS
+        )

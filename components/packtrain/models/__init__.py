@@ -1,0 +1,1 @@
+"""Loading, adapters, the packed forward pass, generation and merging."""

@@ -1,0 +1,84 @@
+"""Folding an adapter into its model, as a plain Hugging Face folder."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import Tensor
+from transformers import AutoModelForCausalLM
+
+from packtrain.errors import Failure
+from packtrain.models.backbone import load_pretrained
+from packtrain.models.families import family_of
+from packtrain.settings.steps import SamplingSettings
+
+_TOKENIZER_FILES = ("tokenizer*", "vocab*", "merges.txt", "special_tokens_map.json", "added_tokens.json")
+
+
+def merge(base: Path, adapter: Path, output: Path, probe: Sequence[int]) -> float:
+    """Write the merged model, and return how far its logits on `probe` are from the adapter's."""
+    family_of(json.loads((base / "config.json").read_bytes()))  # refuses quantized weights
+    expected, stored_format = _write_weights(base, adapter, output, probe)
+    # The base's own file: transformers 5 would save `rope_parameters`, which version 4 silently ignores.
+    shutil.copyfile(base / "config.json", output / "config.json")
+    for file in {file for pattern in _TOKENIZER_FILES for file in base.glob(pattern) if file.is_file()}:
+        shutil.copyfile(file, output / file.name)
+    return check_logits(output, probe, expected, stored_format)
+
+
+def check_logits(folder: Path, probe: Sequence[int], expected: Tensor, stored_format: torch.dtype) -> float:
+    """Both sides compute in float32, so all that may differ is the rounding of the stored weights."""
+    merged = load_pretrained(AutoModelForCausalLM, folder, dtype=torch.float32)
+    error = float((_logits(merged, probe) - expected).abs().max())
+    allowed = max(4 * torch.finfo(stored_format).eps, 1e-4) * float(expected.abs().max())
+    if not error <= allowed:
+        raise Failure(
+            f"The merged model's logits are {error:.3g} from the adapter's, and rounding to {stored_format} "
+            f"explains only {allowed:.3g}, so it was not stored."
+        )
+    return error
+
+
+def write_prompting(
+    folder: Path, chat_template: Any, eos_token: str, end_ids: Sequence[int], sampling: SamplingSettings
+) -> None:
+    """Make transformers and vLLM prompt, sample and stop as training and evaluation did."""
+    if isinstance(chat_template, dict):
+        chat_template = chat_template["default"]
+    tokenizer_file = folder / "tokenizer_config.json"
+    tokenizer = json.loads(tokenizer_file.read_bytes()) if tokenizer_file.exists() else {}
+    tokenizer |= {"chat_template": chat_template, "eos_token": tokenizer.get("eos_token") or eos_token}
+    tokenizer_file.write_text(json.dumps(tokenizer, indent=2))
+    generation = {
+        "do_sample": True,
+        "temperature": sampling.temperature,
+        "top_k": 0,  # transformers would otherwise take 50
+        "top_p": 1.0,
+        "max_new_tokens": sampling.max_new_tokens,
+        "eos_token_id": list(end_ids),
+        "pad_token_id": end_ids[0],
+    }
+    (folder / "generation_config.json").write_text(json.dumps(generation, indent=2))
+
+
+def _write_weights(
+    base: Path, adapter: Path, output: Path, probe: Sequence[int]
+) -> tuple[Tensor, torch.dtype]:
+    model = load_pretrained(AutoModelForCausalLM, base, dtype="auto")
+    stored_format = model.dtype
+    adapted = PeftModel.from_pretrained(model.float(), adapter, torch_device="cpu")
+    expected = _logits(adapted, probe)
+    merged = adapted.merge_and_unload().to(stored_format)
+    merged.generation_config = type(merged.generation_config)()  # saving refuses many a published one
+    merged.save_pretrained(output)
+    return expected, stored_format
+
+
+@torch.no_grad()
+def _logits(model: Any, probe: Sequence[int]) -> Tensor:
+    scores: Tensor = model.eval()(input_ids=torch.tensor([probe])).logits[0]
+    return scores

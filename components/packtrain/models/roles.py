@@ -1,0 +1,87 @@
+"""The two things that a backbone and an adapter can be: a policy, or a scorer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from packtrain.models import lm_head
+from packtrain.models.backbone import Backbone
+from packtrain.models.packing import Row
+from packtrain.settings.steps import LoraSettings
+
+_HEAD_FILE = "score_head.safetensors"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Gives tokens their probabilities. With no adapter it is the frozen model itself."""
+
+    backbone: Backbone
+    adapter: str | None = None
+
+    @classmethod
+    def new(cls, backbone: Backbone, lora: LoraSettings, seed: int) -> "Policy":
+        backbone.add_adapter("policy", lora, seed)
+        return cls(backbone, "policy")
+
+    def log_probabilities(self, row: Row, temperature: float = 1.0) -> Tensor:
+        """Of the row's answer tokens: [targets]."""
+        hidden = self.backbone.read(self.adapter, row, row.before_targets)
+        return lm_head.log_probabilities(hidden, self.backbone.head, row.targets, temperature)
+
+    def parameters(self) -> list[nn.Parameter]:
+        return self.backbone.adapter_parameters(self.adapter) if self.adapter else []
+
+    def save(self, folder: Path) -> None:
+        assert self.adapter, "the frozen model has nothing to save"
+        self.backbone.save_adapter(self.adapter, folder)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Gives text a number: a reward model, a trained judge, or PPO's value model."""
+
+    backbone: Backbone
+    adapter: str
+    head: nn.Linear  # always float32
+
+    @classmethod
+    def new(cls, backbone: Backbone, lora: LoraSettings, seed: int) -> "Scorer":
+        backbone.add_adapter("reward", lora, seed)
+        width = backbone.head.shape[1]
+        # Small, because a trained model's states have a few huge features that would swamp the first steps.
+        weight = torch.randn(1, width, generator=torch.Generator().manual_seed(seed)) / width
+        return cls(backbone, "reward", _head(backbone, {"weight": weight, "bias": torch.zeros(1)}))
+
+    @classmethod
+    def load(cls, backbone: Backbone, folder: Path, adapter: str = "reward") -> "Scorer":
+        backbone.load_adapter(adapter, folder)
+        return cls(backbone, adapter, _head(backbone, load_file(folder / _HEAD_FILE)))
+
+    def scores(self, row: Row) -> Tensor:
+        """One for each answer, read at its last token: [answers]."""
+        return self._read(row, row.answer_ends)
+
+    def values(self, row: Row) -> Tensor:
+        """One for the state before each answer token: [targets]."""
+        return self._read(row, row.before_targets)
+
+    def parameters(self) -> list[nn.Parameter]:
+        return [*self.backbone.adapter_parameters(self.adapter), *self.head.parameters()]
+
+    def save(self, folder: Path) -> None:
+        self.backbone.save_adapter(self.adapter, folder)
+        save_file(self.head.state_dict(), folder / _HEAD_FILE)
+
+    def _read(self, row: Row, places: Tensor) -> Tensor:
+        numbers: Tensor = self.head(self.backbone.read(self.adapter, row, places).float())
+        return numbers.squeeze(1)
+
+
+def _head(backbone: Backbone, weights: dict[str, Tensor]) -> nn.Linear:
+    head = nn.Linear(backbone.head.shape[1], 1, device=backbone.device)
+    head.load_state_dict(weights)
+    return head

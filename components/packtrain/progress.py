@@ -1,0 +1,57 @@
+"""Progress on stderr: a bar on a terminal, a plain line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
+
+SECONDS_BETWEEN_LINES = 20
+
+Advance = Callable[[int, str], None]  # how much more is done, and a note such as the loss
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def progress(label: str, total: int) -> AbstractContextManager[Advance]:
+    return _bar(label, total) if sys.stderr.isatty() else _lines(label, total)
+
+
+@contextmanager
+def _bar(label: str, total: int) -> Iterator[Advance]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("  {task.description}", markup=False),
+        bars.BarColumn(bar_width=20),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left  {task.fields[note]}", markup=False),
+    )
+    # A training step can take minutes, far longer than rich's usual window for estimating speed.
+    display = bars.Progress(
+        *columns, console=Console(stderr=True), transient=True, speed_estimate_period=3600
+    )
+    with display:
+        task = display.add_task(label, total=total, note="")
+        yield lambda amount, note: display.update(task, advance=amount, note=note)
+
+
+@contextmanager
+def _lines(label: str, total: int) -> Iterator[Advance]:
+    started = last_line = time.monotonic()
+    done = 0
+
+    def advance(amount: int, note: str) -> None:
+        nonlocal done, last_line
+        done += amount
+        now = time.monotonic()
+        if done and now - last_line >= SECONDS_BETWEEN_LINES:
+            last_line = now
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            say(f"  {label}: {done:,}/{total:,}, {left} left  {note}".rstrip())
+
+    yield advance

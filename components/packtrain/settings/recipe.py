@@ -1,0 +1,59 @@
+"""The whole recipe, and the values that follow from it."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
+
+from packtrain.settings.steps import (
+    EvaluateSettings,
+    FitSettings,
+    JudgeSettings,
+    LoraSettings,
+    PpoSettings,
+    Precision,
+    Settings,
+    TemplateName,
+    bounded,
+)
+
+Stage = Literal["sft", "reward", "judge", "ppo", "evaluate"]
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"  # it becomes a folder in the store
+
+
+@dataclass(frozen=True)
+class Source(Settings):
+    uri: str = field(metadata={"min_length": 1})
+    use: tuple[Stage, ...] | None = bounded(None, min_length=1)  # None: all that it can feed
+
+
+@dataclass(frozen=True)
+class Recipe(Settings):
+    format_version: Literal[1] = 1
+    name: str = bounded("model", pattern=NAME_PATTERN)
+    pipeline: Literal["stackllama", "sft"] = "stackllama"
+    model: str = bounded("HuggingFaceTB/SmolLM2-135M", min_length=1)
+    seed: int = bounded(0, ge=0, lt=2**32)
+    data: tuple[Source, ...] = ()
+    template: TemplateName = "auto"
+    max_length: int = bounded(1024, ge=8)
+    precision: Precision = "auto"
+    checkpoint_every: int = bounded(100, gt=0)
+    lora: LoraSettings = field(default_factory=LoraSettings)
+    sft: FitSettings = field(default_factory=FitSettings)
+    reward: FitSettings = field(default_factory=FitSettings)
+    judge: JudgeSettings = field(default_factory=JudgeSettings)
+    ppo: PpoSettings = field(default_factory=PpoSettings)
+    evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
+
+    @property
+    def max_prompt_tokens(self) -> int:
+        return self.ppo.max_prompt_tokens or self.max_length // 2
+
+    @property
+    def judge_fit(self) -> FitSettings:
+        """`reward`'s settings, under those that `judge` gives."""
+        inherited = asdict(self.reward)
+        own = {key: value for key, value in asdict(self.judge).items() if key in inherited and value}
+        if "epochs" in own:  # or an inherited `max_steps` would override them
+            own.setdefault("max_steps", None)
+        return replace(self.reward, **own)

@@ -1,0 +1,61 @@
+"""`packtrain-step`: what a pod, or the local runner, runs for each step.
+
+Its stdout is one JSON object: the step's result, or `{"error": ...}`.
+"""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+
+from packtrain import process
+from packtrain.errors import Failure
+from packtrain.progress import say
+from packtrain.settings.loading import parse_recipe
+from packtrain.steps.execution import StepResult, execute
+from packtrain.steps.graph import PLAN
+from packtrain.steps.plan import Plan
+from packtrain.store.files import Location
+
+
+def main() -> None:
+    arguments = _parse_arguments()
+    process.quiet_libraries()
+    process.keep_freed_memory()
+    process.unwind_on_sigterm()
+    try:
+        with redirect_stdout(sys.stderr):
+            result = _run(arguments)
+    except (Failure, OSError) as error:
+        say(f"Error: {error}")
+        print(json.dumps({"error": str(error)}))
+        sys.exit(error.exit_status if isinstance(error, Failure) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    print(result.model_dump_json())
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="packtrain-step", description="Run one step. Internal to packtrain."
+    )
+    parser.add_argument("step")
+    parser.add_argument("uri", help="for `plan`, the recipe; for any other step, the `uri` that `plan` gave")
+    parser.add_argument("--store", default="packtrain-store", help="for `plan`")
+    parser.add_argument("--until", help="for `plan`")
+    return parser.parse_args()
+
+
+def _run(arguments: argparse.Namespace) -> StepResult:
+    given = Location.of(arguments.uri)
+    if arguments.step != PLAN:
+        return execute(Plan.read(given / "plan.json"), arguments.step)
+    from packtrain.steps.planning import make_plan, save_plan  # with the readers, which other steps can skip
+
+    recipe = parse_recipe(given.read(), str(given), str(given.parent))
+    plan = make_plan(recipe, Location.of(arguments.store), arguments.until)
+    return StepResult(uri=str(save_plan(plan)), reused=False, metrics={"files": len(plan.data)})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""What is refused before any training starts."""
+
+from collections.abc import Collection, Mapping
+
+from packtrain.data.splits import Split
+from packtrain.errors import BadInput
+from packtrain.models.families import family_of, window
+from packtrain.settings.recipe import Recipe, Stage
+from packtrain.steps.plan import Plan
+from packtrain.store.files import Location
+from packtrain.store.models import PinnedModel
+
+_FED_BY: dict[Stage, tuple[Stage, ...]] = {
+    "sft": ("sft",),
+    "reward": ("reward",),
+    "judge": ("judge", "reward"),
+    "ppo": ("ppo",),
+    "evaluate": ("evaluate", "ppo"),
+}
+_NEEDS: dict[Stage, str] = {
+    "sft": "answers",
+    "reward": "pairs",
+    "judge": "pairs",
+    "ppo": "prompts",
+    "evaluate": "prompts",
+}
+
+
+def check_store(store: Location) -> None:
+    while store.path and not store.is_folder():
+        if store.is_file():
+            raise BadInput(f"{store} is a file: give --store a folder.")
+        store = store.parent
+
+
+def check_use(file: Location, use: Collection[Stage], has_pairs: bool) -> None:
+    if "evaluate" in use and len(set(use)) > 1:
+        raise BadInput(
+            f"{file} cannot be both a test set and trained on: give `evaluate` alone in its `use`."
+        )
+    for stage in use:
+        if _NEEDS[stage] == "pairs" and not has_pairs:
+            raise BadInput(f"{file} has no pairs, which `{stage}` needs: take `{stage}` out of its `use`.")
+
+
+def check_plan(plan: Plan) -> None:
+    if not plan.data:
+        raise BadInput("No data is given: pass --data FILE, or list files under `data` in the recipe.")
+    uses = {use for file in plan.data for use in file.uses}
+    for stage in _stages_to_run(plan):
+        if uses.isdisjoint(_FED_BY[stage]):
+            raise BadInput(
+                f"No source feeds `{stage}`: add one that has {_NEEDS[stage]}, with no `use` or `use: [{stage}]`."
+            )
+    _check_model(plan)
+    if "judge" in (step.name for step in plan.steps):
+        _check_judge(plan.classifier, plan.recipe.judge.label)
+
+
+def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Mapping[str, int] | None = None) -> None:
+    for stage in _stages_to_run(plan):
+        sides = {"ppo": (False,), "evaluate": (True,)}.get(stage, (False, True))
+        for held_out in sides:
+            if not sizes.get(str(Split(stage, held_out))):
+                lacking = f"held-out {_NEEDS[stage]}" if held_out else f"{_NEEDS[stage]} to train on"
+                cure = "give more distinct prompts (a tenth are held out, and the stages share the rest)"
+                if any("max_length" in reason for reason in dropped or ()):
+                    cure = f"raise `max_length`, which dropped some, or {cure}"
+                raise BadInput(f"`{stage}` is left with no {lacking}: {cure}.")
+
+
+def _stages_to_run(plan: Plan) -> list[Stage]:
+    names = {step.name for step in plan.steps}
+    return [stage for stage in plan.stages if stage in names]
+
+
+def _check_model(plan: Plan) -> None:
+    config, recipe = plan.model.config(), plan.recipe
+    layers, limit = family_of(config).layers, window(config)
+    for target in recipe.lora.targets or ():
+        if target not in layers:
+            raise BadInput(
+                f"The model has no layer `{target}`: choose `lora.targets` from {', '.join(layers)}."
+            )
+    if recipe.max_length > limit:
+        raise BadInput(
+            f"`max_length` is {recipe.max_length}, past the model's window of {limit} tokens: lower it."
+        )
+    if "ppo" in plan.stages:
+        _check_episode(recipe, limit)
+
+
+def _check_episode(recipe: Recipe, limit: int) -> None:
+    prompt, answer = recipe.max_prompt_tokens, recipe.ppo.max_new_tokens
+    if prompt + answer > limit:
+        raise BadInput(
+            f"`ppo.max_prompt_tokens` ({prompt}) and `ppo.max_new_tokens` ({answer}) together pass the "
+            f"model's window of {limit} tokens: lower one of them."
+        )
+
+
+def _check_judge(classifier: PinnedModel | None, label: str | None) -> None:
+    if classifier is None:
+        if label:
+            raise BadInput(
+                "`judge.label` is set without `judge.model`: name the classifier, or remove the label."
+            )
+        return
+    config = classifier.config()
+    if not any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):
+        raise BadInput(f"`judge.model` {classifier.source} is not a text classifier: name one that is.")
+    labels = list(config.get("id2label", {0: "LABEL_0", 1: "LABEL_1"}).values())
+    if len(labels) > 1 and label not in labels:
+        raise BadInput(f"`judge.label` must name the judge's good label: choose from {', '.join(labels)}.")

@@ -1,0 +1,64 @@
+"""The plan: everything that a run's steps need to know, fixed before any of them starts."""
+
+from pydantic import BaseModel
+
+from packtrain.settings.recipe import Recipe, Stage
+from packtrain.steps.graph import Step, steps_of
+from packtrain.store.artifacts import Artifacts, Manifest
+from packtrain.store.documents import Document
+from packtrain.store.files import Location
+from packtrain.store.models import PinnedModel
+from packtrain.store.registry import Entry, Registry
+
+_STAGES: tuple[Stage, ...] = ("sft", "reward", "judge", "ppo", "evaluate")
+
+
+class PinnedFile(BaseModel):
+    uri: str
+    sha256: str
+    uses: list[Stage]
+
+
+class Plan(Document):
+    run: str
+    store: str
+    recipe: Recipe
+    until: str | None
+    model: PinnedModel
+    classifier: PinnedModel | None  # None: the judge is trained
+    data: list[PinnedFile]
+    baseline: Entry | None  # None: the SFT model
+    promotions: int  # the length of the registry's log when the baseline was read from it
+    fingerprints: dict[str, str] = {}
+
+    @property
+    def steps(self) -> list[Step]:
+        return steps_of(self.recipe.pipeline, self.until)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Those that get a share of the data, whether or not this run goes as far as them."""
+        names = {step.name for step in steps_of(self.recipe.pipeline)} - {"judge" if self.classifier else ""}
+        return [stage for stage in _STAGES if stage in names]
+
+    @property
+    def folder(self) -> Location:
+        return Location.of(self.store) / "runs" / self.run
+
+    @property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(Location.of(self.store))
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(Location.of(self.store), self.recipe.name)
+
+    def reusable(self) -> dict[str, Manifest]:
+        """The artifacts that are in the store already, with all that they were made from."""
+        found: dict[str, Manifest] = {}
+        for step in self.steps:
+            if step.name in self.fingerprints and all(name in found for name in step.needs):
+                inputs = {name: found[name] for name in step.needs}
+                if manifest := self.artifacts.reusable(step.name, self.fingerprints[step.name], inputs):
+                    found[step.name] = manifest
+        return found

@@ -1,0 +1,49 @@
+"""Read the sources, split their questions between the stages, and tokenize them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+from packtrain.data.preparation import Packer
+from packtrain.data.records import Dropped, Question, count
+from packtrain.data.sources import read_questions
+from packtrain.data.splits import Uses, split_questions
+from packtrain.data.template import Template
+from packtrain.errors import BadInput
+from packtrain.examples import ask
+from packtrain.steps.checks import check_splits
+from packtrain.steps.plan import PinnedFile
+from packtrain.steps.workspace import Workspace
+from packtrain.store.documents import Metrics
+from packtrain.store.files import Location
+
+
+def run(work: Workspace) -> Metrics:
+    template = Template.load(work.base_model(weights=False), work.recipe.template)
+    if "ppo" in work.plan.stages:  # so that a limit below the template's own length fails before training
+        template.fit(ask("?"), work.recipe.max_prompt_tokens)
+    dropped = Dropped()
+    sources = _read(work.plan.data, dropped)
+    packer = Packer(template, work.recipe.max_length, dropped)
+    splits = split_questions(sources, work.plan.stages, dropped)
+    sizes = {str(split): packer.write(split, splits[split], work.output) for split in sorted(splits)}
+    check_splits(work.plan, sizes, +dropped)
+    return {
+        **count(chain(*sources.values())),
+        "dropped": dict((+dropped).most_common()),
+        "shortened": {part: packer.shortened[part] for part in ("prompts", "answers")},
+        "splits": sizes,
+        "files": [Location.of(file.uri).name for file in work.plan.data],
+    }
+
+
+def _read(files: Sequence[PinnedFile], dropped: Dropped) -> dict[Uses, list[Question]]:
+    """Files that feed the same stages are read as one source."""
+    grouped: defaultdict[Uses, list[Location]] = defaultdict(list)
+    for file in files:
+        grouped[frozenset(file.uses)].append(Location.of(file.uri))
+    sources = {uses: read_questions(locations, dropped) for uses, locations in grouped.items()}
+    for file in files:
+        if Location.of(file.uri).checksum() != file.sha256:
+            raise BadInput(f"{file.uri} has changed since this run began: run again.")
+    return sources

@@ -1,0 +1,1 @@
+"""Artifacts, runs and the model registry, all through fsspec."""

@@ -1,0 +1,119 @@
+"""A model on the hub, in a folder or at a URI, pinned to exact content."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from packtrain.errors import BadInput, first_line
+from packtrain.store.documents import digest
+from packtrain.store.files import Location
+
+_SMALL_FILES = ("*.json", "*.jinja", "merges.txt", "vocab.txt", "*.model")
+_WEIGHT_FORMATS = ("model*.safetensors", "pytorch_model*.bin")  # the first that a model has is used
+
+
+class PinnedModel(BaseModel):
+    source: str
+    revision: str | None = None  # on the hub
+    files: dict[str, str] = {}  # elsewhere: name → checksum
+
+    @classmethod
+    def pin(cls, model: str) -> "PinnedModel":
+        if not is_hub_name(model):
+            folder = Location.of(model)
+            return cls(
+                source=str(folder), files={file.name: file.checksum() for file in _model_files(folder)}
+            )
+        name, _, revision = model.partition("@")
+        return cls(source=name, revision=_hub_config(name, revision or None).parent.name)
+
+    @property
+    def identity(self) -> str:
+        """The same wherever the model lies."""
+        return self.revision or digest(self.files)
+
+    @property
+    def title(self) -> str:
+        name = self.source if self.revision else self.source.rpartition("/")[2]
+        return f"{name}@{self.identity[:8]}"
+
+    def config(self) -> dict[str, Any]:
+        if self.revision:
+            file = Location.of(_hub_config(self.source, self.revision))
+        else:
+            file = Location.of(self.source) / "config.json"
+        try:
+            return dict(json.loads(file.read()))
+        except (ValueError, TypeError):
+            raise BadInput(f"{file} is not a JSON object: copy the model again.") from None
+
+    def fetch(self, scratch: Path, weights: bool = True) -> Path:
+        """A local folder with the pinned content."""
+        if self.revision:
+            return _hub_snapshot(self.source, self.revision, weights)
+        folder = Location.of(self.source)
+        local = Path(folder.path) if folder.is_local else scratch / self.identity
+        for name in self.files:
+            if not weights and not _matches(name, _SMALL_FILES):
+                continue
+            if not folder.is_local:
+                (folder / name).download(local / name)
+            if Location.of(local / name).checksum() != self.files[name]:
+                raise BadInput(f"{folder / name} has changed since this run began: run again.")
+        return local
+
+
+def is_hub_name(model: str) -> bool:
+    return "://" not in model and not model.startswith(("/", ".", "~")) and not Path(model).is_dir()
+
+
+def _model_files(folder: Location) -> list[Location]:
+    files = [file for file in folder.children() if file.is_file()]
+    if not any(file.name == "config.json" for file in files):
+        raise BadInput(f"There is no model at {folder}: give a folder with a config.json, or a hub name.")
+    if not any(_matches(file.name, ("tokenizer.json", "vocab.*", "*.model")) for file in files):
+        raise BadInput(f"{folder} has no tokenizer: save the model's tokenizer into it.")
+    for pattern in _WEIGHT_FORMATS:
+        if any(fnmatch(file.name, pattern) for file in files):
+            return [file for file in files if _matches(file.name, (*_SMALL_FILES, pattern))]
+    raise BadInput(f"{folder} has no weights: give a folder with model.safetensors.")
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def _hub_config(name: str, revision: str | None) -> Path:
+    """Its folder in the hub's cache is named after the commit. Offline, the cache answers."""
+    with _hub(name) as hub:
+        return Path(hub.hf_hub_download(name, "config.json", revision=revision))
+
+
+def _hub_snapshot(name: str, revision: str, weights: bool) -> Path:
+    with _hub(name) as hub:
+        for pattern in _WEIGHT_FORMATS:
+            wanted = [*_SMALL_FILES, pattern] if weights else list(_SMALL_FILES)
+            found = hub.snapshot_download(
+                name, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"
+            )
+            if not weights or any(Path(found).glob(pattern)):
+                return Path(found)
+    raise BadInput(f"`{name}` has no safetensors or PyTorch weights: choose a transformers model.")
+
+
+@contextmanager
+def _hub(name: str) -> Iterator[Any]:
+    import huggingface_hub  # half a second, which a step that is reused need not spend
+
+    try:
+        yield huggingface_hub
+    except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
+        raise BadInput(
+            f"The model `{name}` is no folder here, and the Hugging Face Hub did not give it "
+            f"({first_line(error).partition('. ')[0]}): check the name, the network, and HF_TOKEN if it is gated."
+        ) from None

@@ -1,0 +1,1 @@
+"""The training loop, the losses, and SFT, reward and PPO on top of them."""

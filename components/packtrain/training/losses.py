@@ -1,0 +1,63 @@
+"""The mathematics of reward training and PPO, as pure functions.
+
+Losses are returned for each token or pair. The caller sums them and divides by the whole batch's count, so
+the result does not depend on micro-batches.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+CLIP = 0.2
+LAMBDA = 0.95  # and no discount
+
+
+class Estimates(NamedTuple):
+    advantages: Tensor
+    returns: Tensor
+
+
+def ranking_loss(scores: Tensor, pairs: Tensor) -> Tensor:
+    """Bradley-Terry. scores: [answers]; pairs: [pairs, 2] as (better, worse) indices."""
+    better, worse = scores[pairs].unbind(dim=1)
+    return -logsigmoid(better - worse)
+
+
+def token_rewards(scores: Tensor, kl: Tensor, lengths: Tensor, kl_coefficient: float) -> Tensor:
+    """Each token pays for its KL, and an answer's last gets its score. scores, lengths: [answers]; kl: [tokens]."""
+    return (-kl_coefficient * kl).index_add(0, lengths.cumsum(0) - 1, scores)
+
+
+def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Estimates:
+    """Generalised advantage estimation. rewards, values: [tokens], answer after answer; lengths: [answers]."""
+    real = torch.arange(int(lengths.max()) + 1, device=lengths.device) < lengths[:, None]
+    reward, value = (part.new_zeros(real.shape).masked_scatter(real, part) for part in (rewards, values))
+    advantage = torch.zeros_like(value)
+    for step in reversed(range(real.shape[1] - 1)):
+        surprise = reward[:, step] + value[:, step + 1] - value[:, step]
+        advantage[:, step] = surprise + LAMBDA * advantage[:, step + 1]
+    return Estimates(advantage[real], advantage[real] + values)
+
+
+def whiten(values: Tensor) -> Tensor:
+    return (values - values.mean()) * torch.rsqrt(values.var(correction=0) + 1e-8)
+
+
+def policy_loss(log_probabilities: Tensor, sampled: Tensor, advantages: Tensor) -> Tensor:
+    """PPO's clipped objective. All are [tokens]; `sampled` are the log-probabilities before any update."""
+    ratio = (log_probabilities - sampled).exp()
+    return torch.maximum(-advantages * ratio, -advantages * ratio.clamp(1 - CLIP, 1 + CLIP))
+
+
+def value_loss(values: Tensor, earlier: Tensor, returns: Tensor) -> Tensor:
+    """Squared error, with no credit for moving more than CLIP from `earlier`. All are [tokens]."""
+    clipped = earlier + (values - earlier).clamp(-CLIP, CLIP)
+    return 0.5 * torch.maximum((values - returns) ** 2, (clipped - returns) ** 2)
+
+
+def adapt_kl(coefficient: float, kl: float, target: float, episodes: int) -> float:
+    """The proportional controller of Ziegler et al., 2019, with their horizon of 10,000 episodes."""
+    error = min(max(kl / target - 1, -0.2), 0.2)
+    return coefficient * (1 + error * episodes / 10_000)

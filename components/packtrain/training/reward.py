@@ -1,0 +1,83 @@
+"""The reward model, and the trained judge: rank each question's answers as people did."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from packtrain.data.shards import Shard
+from packtrain.data.template import Template
+from packtrain.examples import Example, Prompt
+from packtrain.models.packing import divide
+from packtrain.models.roles import Scorer
+from packtrain.progress import progress
+from packtrain.settings.steps import FitSettings
+from packtrain.training.loop import Figures, History, Outcome, fit, require_finite
+from packtrain.training.losses import ranking_loss
+
+
+def train_reward(
+    scorer: Scorer, data: Shard, held_out: Shard, settings: FitSettings, seed: int
+) -> tuple[Figures, History]:
+    history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed)
+    unseen = held_out.first(settings.held_out)
+    scores, lengths = _pair_scores(scorer, unseen), _pair_lengths(unseen)
+    with torch.no_grad():  # the loss fixes no origin; this makes an answer that people preferred worth 0
+        scorer.head.bias -= require_finite(float(scores[:, 0].mean()))
+    metrics = {
+        **ranking_metrics(scores, lengths),
+        "held_out_questions": len(unseen),
+        "steps": len(history.steps),
+        "pairs": history.work,
+        "pairs_per_second": history.rate,
+    }
+    return metrics, history
+
+
+def backward(scorer: Scorer, batch: Sequence[Example]) -> Outcome:
+    """Add the gradient of the mean loss over all the batch's pairs."""
+    pairs, total = sum(example.size for example in batch), torch.zeros((), device=scorer.backbone.device)
+    for row in scorer.backbone.pack(divide(batch, scorer.backbone.budget)):
+        loss = ranking_loss(scorer.scores(row), row.pairs).sum() / pairs
+        loss.backward()
+        total += loss.detach()
+    return Outcome(pairs, {"loss": float(total)})
+
+
+def ranking_metrics(scores: Tensor, lengths: Tensor) -> Figures:
+    """scores, lengths: [pairs, 2] as (better, worse). A tie is not a correct answer."""
+    return {
+        "accuracy": float((scores[:, 0] > scores[:, 1]).double().mean()),
+        "longer_wins": float((lengths[:, 0] > lengths[:, 1]).double().mean()),
+        "held_out_pairs": len(scores),
+    }
+
+
+@torch.no_grad()
+def score_texts(
+    scorer: Scorer, template: Template, prompts: Sequence[Prompt], answers: Sequence[str]
+) -> Tensor:
+    """Scores take text, so an answer has the ids that it would have had in training, however it was sampled."""
+    examples = []
+    for prompt, answer in zip(prompts, answers, strict=True):
+        example = template.encode(prompt, [answer], scorer.backbone.window)
+        assert example, "a prompt that could be answered fits the window"
+        examples.append(example)
+    return torch.cat([scorer.scores(row) for row in scorer.backbone.pack(examples)])
+
+
+@torch.no_grad()
+def _pair_scores(scorer: Scorer, examples: Sequence[Example]) -> Tensor:
+    scores = []
+    with progress("held-out pairs", sum(example.size for example in examples)) as advance:
+        for row in scorer.backbone.pack(examples):
+            scores.append(scorer.scores(row)[row.pairs])
+            advance(len(row.pairs), "")
+    return torch.cat(scores)
+
+
+def _pair_lengths(examples: Sequence[Example]) -> Tensor:
+    return torch.tensor(
+        [[len(item.answers[index]) for index in pair] for item in examples for pair in item.pairs]
+    )

@@ -1,0 +1,92 @@
+"""PPO's experience: answers sampled from the policy, and what each model makes of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from packtrain.data.template import Template
+from packtrain.examples import Example, Prompt
+from packtrain.models.backbone import Backbone
+from packtrain.models.generation import Sample, generate
+from packtrain.models.packing import Row
+from packtrain.models.roles import Policy, Scorer
+from packtrain.settings.steps import LoraSettings, PpoSettings
+from packtrain.training.reward import score_texts
+
+
+@dataclass(frozen=True)
+class PpoModels:
+    """Four models for the memory of one: the frozen SFT model is the reference, and carries three adapters."""
+
+    policy: Policy
+    reference: Policy
+    reward: Scorer
+    value: Scorer
+    template: Template
+
+    @classmethod
+    def on(
+        cls, backbone: Backbone, template: Template, reward: Path, lora: LoraSettings, seed: int
+    ) -> "PpoModels":
+        return cls(
+            policy=Policy.new(backbone, lora, seed),
+            reference=Policy(backbone),
+            reward=Scorer.load(backbone, reward, "reward"),
+            value=Scorer.load(backbone, reward, "value"),
+            template=template,
+        )
+
+
+class Rollout(NamedTuple):
+    rows: list[Row]
+    lengths: Tensor  # [answers]
+    finished: Tensor  # [answers]
+    scores: Tensor  # [answers], less the penalty if unfinished
+    log_probabilities: Tensor  # [tokens], answer after answer
+    kl: Tensor  # [tokens], the policy's log-probability less the reference's
+    values: Tensor  # [tokens]
+
+
+@torch.no_grad()
+def roll_out(
+    models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings, seed: Sequence[int]
+) -> Rollout:
+    template, backbone = models.template, models.policy.backbone
+    limit = settings.max_prompt_tokens or backbone.window - settings.max_new_tokens
+    prompts = [template.fit(prompt, limit) for prompt in prompts]
+    prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
+    samples = list(generate(models.policy, prompt_ids, settings, template.end_ids, seed))
+    rows = list(
+        backbone.pack(Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True))
+    )
+    finished = torch.tensor([sample.finished for sample in samples], device=backbone.device)
+    scores = score_texts(models.reward, template, prompts, [template.decode(item.ids) for item in samples])
+    sampled = _sampled_log_probabilities(models.policy, samples, rows, settings.temperature)
+    reference = _over(rows, lambda row: models.reference.log_probabilities(row, settings.temperature))
+    return Rollout(
+        rows=rows,
+        lengths=torch.tensor([len(sample.ids) for sample in samples], device=backbone.device),
+        finished=finished,
+        scores=scores - settings.unfinished_penalty * ~finished,
+        log_probabilities=sampled,
+        kl=sampled - reference,
+        values=_over(rows, models.value.values),
+    )
+
+
+def _sampled_log_probabilities(
+    policy: Policy, samples: Sequence[Sample], rows: Sequence[Row], temperature: float
+) -> Tensor:
+    """In float32 the sampler's own will do. In bfloat16 its rounding would pass for KL, so they are redone."""
+    if policy.backbone.head.dtype != torch.float32:
+        return _over(rows, lambda row: policy.log_probabilities(row, temperature))
+    flat = [value for sample in samples for value in sample.log_probabilities]
+    return torch.tensor(flat, device=policy.backbone.device)
+
+
+def _over(rows: Sequence[Row], compute: Callable[[Row], Tensor]) -> Tensor:
+    return torch.cat([compute(row) for row in rows])

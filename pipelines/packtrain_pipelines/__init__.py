@@ -1,0 +1,1 @@
+"""The command line, and the back ends that run the graph."""

@@ -1,0 +1,24 @@
+"""The `packtrain` command. torch is imported only by the commands that need it, when they run."""
+
+import typer
+
+from packtrain import process
+from packtrain_pipelines.commands import data, generate, run
+
+app = typer.Typer(
+    help="Align a language model with people's preferences.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.run)
+app.command()(run.check)
+app.command()(generate.generate)
+app.add_typer(data.app, name="data")
+
+
+@app.callback()
+def _set_up() -> None:
+    process.quiet_libraries()
+    process.unwind_on_sigterm()

@@ -1,0 +1,84 @@
+"""`packtrain run` and `packtrain check`."""
+
+import typer
+
+from packtrain.steps.planning import make_plan
+from packtrain.store.files import Location
+from packtrain_pipelines.commands import options
+from packtrain_pipelines.commands.options import DEFAULT_STORE, print_json, reporting_failure
+from packtrain_pipelines.local import Summary, run_locally
+from packtrain_pipelines.recipe_files import DEFAULT_RECIPE, load_recipe
+
+
+def run(
+    recipe: options.RecipeName = DEFAULT_RECIPE,
+    data: options.Data = None,
+    model: options.Model = None,
+    store: options.Store = DEFAULT_STORE,
+    assignments: options.Assignments = None,
+    until: options.Until = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the pipeline on this machine, reusing what the store has already."""
+    with reporting_failure(as_json, **Summary().model_dump()):
+        loaded = load_recipe(recipe, data or (), model, assignments or ())
+        summary, exit_status = run_locally(loaded, Location.of(store), until)
+    if as_json:
+        print_json(summary.model_dump())
+    elif summary.status == "succeeded":
+        _print_outcome(summary, loaded.name)
+    raise typer.Exit(exit_status)
+
+
+def check(
+    recipe: options.RecipeName = DEFAULT_RECIPE,
+    data: options.Data = None,
+    model: options.Model = None,
+    store: options.Store = DEFAULT_STORE,
+    assignments: options.Assignments = None,
+    until: options.Until = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check the input, and say which steps would run. Writes nothing to the store."""
+    with reporting_failure(as_json):
+        plan = make_plan(load_recipe(recipe, data or (), model, assignments or ()), Location.of(store), until)
+        reusable = plan.reusable()
+    baseline = plan.baseline.version if plan.baseline else None
+    if as_json:
+        steps = {
+            name: {"fingerprint": mark, "reused": name in reusable}
+            for name, mark in plan.fingerprints.items()
+        }
+        files = [file.model_dump() for file in plan.data]
+        print_json(
+            {
+                "status": "succeeded",
+                "model": plan.model.title,
+                "data": files,
+                "baseline": baseline,
+                "steps": steps,
+            }
+        )
+        return
+    print(f"Model     {plan.model.title}")
+    for file in plan.data:
+        print(f"Data      {file.uri} ({', '.join(file.uses)})")
+    if "evaluate" in plan.fingerprints:
+        print(f"Baseline  {f'version {baseline} of {plan.recipe.name}' if baseline else 'the SFT model'}")
+    for step in plan.steps:
+        print(f"  {step.name:<10} {'would be reused' if step.name in reusable else 'would run'}")
+
+
+def _print_outcome(summary: Summary, name: str) -> None:
+    last = list(summary.steps)[-1]
+    if last == "promote":
+        decision = summary.steps[last].metrics
+        verdict = (
+            f"Promoted {name} to version {decision['version']}" if decision["promoted"] else "Not promoted"
+        )
+        print(f"{verdict}. {decision['reason']}")
+        print(f"Model:  {summary.steps['merge-ppo'].uri}")
+    else:
+        print(f"Output of {last}: {summary.steps[last].uri}")
+    if summary.report:
+        print(f"Report: {summary.report}")
