@@ -15,8 +15,9 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 demo: $(INSTALLED)
-	$(BIN)/python examples/demo_data.py build/demo/pairs.jsonl
-	$(BIN)/packtrain run examples/demo.yaml
+	$(BIN)/python examples/demo_data.py build/demo
+	$(BIN)/packtrain run examples/demo.yaml --json > build/demo/run.json
+	$(BIN)/python examples/demo_result.py build/demo/run.json
 
 test: $(INSTALLED)
 	$(BIN)/pytest

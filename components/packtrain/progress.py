@@ -32,9 +32,7 @@ def _bar(label: str, total: int) -> Iterator[Advance]:
         bars.TextColumn("left  {task.fields[note]}", markup=False),
     )
     # A training step can take minutes, far longer than rich's usual window for estimating speed.
-    display = bars.Progress(
-        *columns, console=Console(stderr=True), transient=True, speed_estimate_period=3600
-    )
+    display = bars.Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=3600)
     with display:
         task = display.add_task(label, total=total, note="")
         yield lambda amount, note: display.update(task, advance=amount, note=note)

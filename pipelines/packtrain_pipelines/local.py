@@ -1,6 +1,7 @@
 """The local back end: the graph's steps one after another, each in its own process, as on a cluster."""
 
 import json
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,9 @@ from packtrain.errors import BadInput, Failure
 from packtrain.progress import say
 from packtrain.settings.loading import dump_recipe
 from packtrain.settings.recipe import Recipe
-from packtrain.steps.execution import REPORT, StepResult
+from packtrain.steps.execution import REPORT, StepResult, reuse
 from packtrain.steps.graph import PLAN, steps_of
+from packtrain.steps.plan import Plan
 from packtrain.store.documents import Document
 from packtrain.store.files import Location
 
@@ -27,42 +29,32 @@ class Summary(Document):
     steps: dict[str, StepResult] = {}
 
 
-class _StepFailed(Failure):
-    def __init__(self, message: str, exit_status: int) -> None:
-        super().__init__(message)
-        self.exit_status = exit_status
-
-
-def run_locally(recipe: Recipe, store: Location, until: str | None) -> tuple[Summary, int]:
-    """Returns what happened, and the exit status. A failure has been told on stderr."""
-    summary, steps = Summary(), steps_of(recipe.pipeline, until)
-    folder: Location | None = None
+def run_locally(recipe: Recipe, store: Location, until: str | None, summary: Summary) -> None:
+    """Fills in `summary` as it goes, so that after a failure it tells how far the run came."""
+    total = 1 + len(steps_of(recipe.pipeline, until))
+    say(f"[1/{total}] {PLAN}")
+    summary.steps[PLAN] = _plan(recipe, store, until)
+    plan = Plan.of_run(Location.of(summary.steps[PLAN].uri))
+    summary.run = plan.run
     try:
-        summary.steps[PLAN] = _plan(recipe, store, until)
-        folder = Location.of(summary.steps[PLAN].uri)
-        summary.run = folder.name
-        for number, step in enumerate(steps, 2):
-            say(f"[{number}/{len(steps) + 1}] {step.name}")
-            summary.steps[step.name] = result = _run_step(step.name, str(folder))
-            say(f"  {_describe(result)}")
+        for number, step in enumerate(plan.steps, 2):
+            say(f"[{number}/{total}] {step.name}")
+            summary.steps[step.name] = reuse(plan, step.name) or _run_step(step.name, str(plan.folder))
+            say(f"  {_describe(summary.steps[step.name])}")
         summary.status = "succeeded"
-        return summary, 0
-    except _StepFailed as error:
+    except (Failure, OSError) as error:
         summary.error = str(error)
-        return summary, error.exit_status
+        raise
     finally:
-        if folder:
-            summary.report = str(folder / REPORT) if (folder / REPORT).is_file() else None
-            (folder / "summary.json").write(summary.encode())
+        summary.report = str(plan.folder / REPORT) if (plan.folder / REPORT).is_file() else None
+        (plan.folder / "summary.json").write(summary.encode())
 
 
 def _plan(recipe: Recipe, store: Location, until: str | None) -> StepResult:
     with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
         file = Path(scratch) / "recipe.yaml"
         file.write_bytes(dump_recipe(recipe))
-        result = _run_step(PLAN, str(file), f"--store={store}", *([f"--until={until}"] if until else []))
-    say(f"[1/{len(steps_of(recipe.pipeline, until)) + 1}] {PLAN}\n  {result.uri}")
-    return result
+        return _run_step(PLAN, str(file), f"--store={store}", *([f"--until={until}"] if until else []))
 
 
 def _run_step(name: str, *arguments: str) -> StepResult:
@@ -77,13 +69,12 @@ def _run_step(name: str, *arguments: str) -> StepResult:
     reply = json.loads(output.splitlines()[-1]) if output.endswith("}\n") else {}
     if process.returncode == 0:
         return StepResult(**reply | {"seconds": round(time.monotonic() - started, 2)})
-    if "error" not in reply:
-        how = f"ended with status {process.returncode}"
-        if process.returncode < 0:
-            how = f"was killed by signal {-process.returncode}, as happens when memory runs out"
-        reply["error"] = f"The step `{name}` {how}. The steps before it are stored, and will be reused."
-        say(f"Error: {reply['error']}")
-    raise _StepFailed(reply["error"], 2 if process.returncode == BadInput.exit_status else 1)
+    if "error" in reply:
+        raise (BadInput if process.returncode == BadInput.exit_status else Failure)(reply["error"])
+    how = f"ended with status {process.returncode}"
+    if process.returncode == -signal.SIGKILL:
+        how = "was killed, as happens when memory runs out"
+    raise Failure(f"The step `{name}` {how}; the steps before it are stored, and will be reused.")
 
 
 def _describe(result: StepResult) -> str:

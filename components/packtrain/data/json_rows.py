@@ -48,9 +48,7 @@ def recognise(stream: IO[bytes], name: str) -> Layout:
         for layout in LAYOUTS:
             if fields.keys() >= set(layout.fields):
                 return layout
-    found = (
-        f"has the fields {', '.join(islice(objects[0], 12))}" if objects else "has no JSON object on a line"
-    )
+    found = f"has the fields {', '.join(islice(objects[0], 12))}" if objects else "has no JSON object on a line"
     known = " or ".join("/".join(layout.fields) for layout in LAYOUTS)
     raise BadInput(f"{name} {found}, which is no known layout: give rows of {known}.")
 
@@ -112,9 +110,7 @@ def _rows(stream: IO[bytes], name: str) -> Iterator[Row]:
             items = _array("\n" * (start - 1) + first + text.read(), name)
             yield from (_row(f"item {number}", item) for number, item in enumerate(items, 1))
         else:
-            yield from (
-                _row(f"line {number}", _line(line)) for number, line in chain([(start, first)], lines)
-            )
+            yield from (_row(f"line {number}", _line(line)) for number, line in chain([(start, first)], lines))
 
 
 def _array(text: str, name: str) -> Any:

@@ -37,9 +37,7 @@ PROMPT_SHARE = 0.25  # of the room, which a prompt keeps however long its answer
 
 
 class Template:
-    def __init__(
-        self, tokenizer: Any, name: TemplateName = "auto", declared_ends: Sequence[int] = ()
-    ) -> None:
+    def __init__(self, tokenizer: Any, name: TemplateName = "auto", declared_ends: Sequence[int] = ()) -> None:
         """`declared_ends` are the end tokens in the model's configs, which its tokenizer may not know."""
         self.tokenizer = tokenizer
         if tokenizer.eos_token is None:
@@ -61,9 +59,7 @@ class Template:
         try:
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         except Exception as error:  # the tokenizers library raises nothing more specific
-            raise BadInput(
-                f"The tokenizer in {folder} does not load ({first_line(error)}): mend it."
-            ) from None
+            raise BadInput(f"The tokenizer in {folder} does not load ({first_line(error)}): mend it.") from None
         if name == "chat" and not tokenizer.chat_template:
             raise BadInput("The model's tokenizer has no chat template: set `template: question-answer`.")
         return cls(tokenizer, name, _declared_ends(folder, len(tokenizer)))
@@ -89,16 +85,12 @@ class Template:
         """A prompt to be answered, within `ppo.max_prompt_tokens`."""
         if shortened := self._shorten(prompt, limit):
             return shortened
-        raise BadInput(
-            f"The template leaves a prompt no room in {limit} tokens: raise `ppo.max_prompt_tokens`."
-        )
+        raise BadInput(f"The template leaves a prompt no room in {limit} tokens: raise `ppo.max_prompt_tokens`.")
 
     def render(self, prompt: Prompt, answer: str | None = None) -> str:
         turns = prompt if answer is None else (*prompt, Turn("assistant", answer))
         messages = [{"role": turn.role, "content": turn.content.strip()} for turn in turns]
-        return str(
-            self.tokenizer.apply_chat_template(messages, add_generation_prompt=answer is None, tokenize=False)
-        )
+        return str(self.tokenizer.apply_chat_template(messages, add_generation_prompt=answer is None, tokenize=False))
 
     def prompt_ids(self, prompt: Prompt) -> list[int]:
         return self._ids(self.render(prompt))

@@ -89,10 +89,7 @@ class Comparison:
 
     @property
     def identical(self) -> bool:
-        return all(
-            new.text == old.text
-            for new, old in zip(self.candidate.answers, self.baseline.answers, strict=True)
-        )
+        return all(new.text == old.text for new, old in zip(self.candidate.answers, self.baseline.answers, strict=True))
 
     @property
     def win_rate(self) -> Interval:
@@ -100,9 +97,7 @@ class Comparison:
 
     def leads_at_equal_length(self) -> bool:
         """Regress the margins on the differences in length: is what remains above 0, with 95% confidence?"""
-        new, old = (
-            np.array([item.tokens for item in side.answers]) for side in (self.candidate, self.baseline)
-        )
+        new, old = (np.array([item.tokens for item in side.answers]) for side in (self.candidate, self.baseline))
         lengths = np.column_stack([new - old, np.log(new / old)])
         margins, constant = (
             column - lengths @ np.linalg.lstsq(lengths, column)[0]

@@ -76,18 +76,14 @@ def _wins_beyond_length(comparison: Comparison) -> Check:
         return Check("Length", True, f"Its {figures}.")
     if comparison.leads_at_equal_length():
         return Check("Length", True, f"Its {figures}, and it still leads at equal length.")
-    return Check(
-        "Length", False, f"The model wins by length alone: its {figures}, with no clear lead at equal length."
-    )
+    return Check("Length", False, f"The model wins by length alone: its {figures}, with no clear lead at equal length.")
 
 
 def _wins(comparison: Comparison) -> Check:
     rate, prompts = comparison.win_rate, len(comparison.prompts)
     if comparison.identical:
         return Check("Win rate", False, f"The model equals its baseline: all {prompts} answers are the same.")
-    claim = (
-        "beats" if rate.low > 0.5 else "is worse than" if rate.high < 0.5 else "is not clearly better than"
-    )
+    claim = "beats" if rate.low > 0.5 else "is worse than" if rate.high < 0.5 else "is not clearly better than"
     finding = f"The model {claim} its baseline: on {prompts} prompts its win rate is {_with_interval(rate)}."
     return Check("Win rate", rate.low > 0.5, finding)
 

@@ -52,6 +52,4 @@ class Report:
             if step in self.histories
         ]
         page = environment.get_template("report.html.j2")
-        return page.render(
-            **vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=SHOWN_ANSWERS
-        )
+        return page.render(**vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=SHOWN_ANSWERS)

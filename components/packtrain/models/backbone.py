@@ -22,17 +22,13 @@ from packtrain.settings.steps import LoraSettings, Precision
 def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
     """`from_pretrained`, except that weights that are missing are an error and not made up at random."""
     try:
-        model, found = kind.from_pretrained(
-            folder, trust_remote_code=False, output_loading_info=True, **options
-        )
+        model, found = kind.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, **options)
     except MemoryError:
         raise
     except Exception as error:  # safetensors, torch and transformers each raise kinds of their own
         raise BadInput(f"The model in {folder} does not load ({first_line(error)}): copy it again.") from None
     if missing := found["missing_keys"]:
-        raise BadInput(
-            f"The model in {folder} lacks weights such as {min(missing)}: give a whole checkpoint."
-        )
+        raise BadInput(f"The model in {folder} lacks weights such as {min(missing)}: give a whole checkpoint.")
     return model
 
 

@@ -45,11 +45,13 @@ def sample(scores: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
     """By inverse CDF. scores: [rows, vocabulary]; draws: [rows] in [0, 1). Returns tokens, log-probabilities."""
     probabilities = scores.softmax(dim=1)
     cumulative = probabilities.cumsum(dim=1)
-    if not cumulative[:, -1].isfinite().all():
+    total = cumulative[:, -1:]
+    if not total.isfinite().all():
         raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
-    tokens = torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:], right=True)
+    tokens = torch.searchsorted(cumulative, draws[:, None] * total, right=True)
     tokens.clamp_(max=scores.shape[1] - 1)
-    return tokens.squeeze(1), probabilities.gather(1, tokens).squeeze(1).log()
+    # Divided by the total again: softmax's own sum drops the smallest terms, which would show up as KL.
+    return tokens.squeeze(1), (probabilities.gather(1, tokens) / total).log().squeeze(1)
 
 
 @torch.no_grad()

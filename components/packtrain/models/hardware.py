@@ -24,6 +24,6 @@ def token_budget() -> int:
 def _has_bfloat16() -> bool:
     """Emulated bfloat16 is many times slower than float32."""
     if device().type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return device().type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))

@@ -1,5 +1,6 @@
 """The log-probabilities of given tokens, without ever holding a whole row's logits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,7 +18,8 @@ def logits(hidden: Tensor, weight: Tensor, temperature: float) -> Tensor:
 def log_probabilities(hidden: Tensor, weight: Tensor, targets: Tensor, temperature: float) -> Tensor:
     """hidden: [tokens, width]; targets: [tokens]. Returns [tokens]. `weight` is frozen."""
     chunks = zip(hidden.split(CHUNK_TOKENS), targets.split(CHUNK_TOKENS), strict=True)
-    return torch.cat([_Chunk.apply(states, weight, tokens, temperature) for states, tokens in chunks])
+    compute: Callable[..., Tensor] = _Chunk.apply
+    return torch.cat([compute(states, weight, tokens, temperature) for states, tokens in chunks])
 
 
 class _Chunk(torch.autograd.Function):

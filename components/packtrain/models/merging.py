@@ -65,9 +65,7 @@ def write_prompting(
     (folder / "generation_config.json").write_text(json.dumps(generation, indent=2))
 
 
-def _write_weights(
-    base: Path, adapter: Path, output: Path, probe: Sequence[int]
-) -> tuple[Tensor, torch.dtype]:
+def _write_weights(base: Path, adapter: Path, output: Path, probe: Sequence[int]) -> tuple[Tensor, torch.dtype]:
     model = load_pretrained(AutoModelForCausalLM, base, dtype="auto")
     stored_format = model.dtype
     adapted = PeftModel.from_pretrained(model.float(), adapter, torch_device="cpu")

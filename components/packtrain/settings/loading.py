@@ -32,6 +32,8 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
 )
+for _kind in ("bool", "timestamp"):  # `label: no` and `name: 2026-01-04` are text, and `epochs: yes` is not 1
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _loader, node: node.value)
 
 
 def parse_recipe(text: bytes, origin: str, folder: str, overrides: Sequence[tuple[str, Any]] = ()) -> Recipe:

@@ -1,6 +1,6 @@
 """`packtrain-step`: what a pod, or the local runner, runs for each step.
 
-Its stdout is one JSON object: the step's result, or `{"error": ...}`.
+Its stdout is one JSON object: the step's result, or `{"error": ...}` for the caller to tell.
 """
 
 import argparse
@@ -10,7 +10,6 @@ from contextlib import redirect_stdout
 
 from packtrain import process
 from packtrain.errors import Failure
-from packtrain.progress import say
 from packtrain.settings.loading import parse_recipe
 from packtrain.steps.execution import StepResult, execute
 from packtrain.steps.graph import PLAN
@@ -27,7 +26,6 @@ def main() -> None:
         with redirect_stdout(sys.stderr):
             result = _run(arguments)
     except (Failure, OSError) as error:
-        say(f"Error: {error}")
         print(json.dumps({"error": str(error)}))
         sys.exit(error.exit_status if isinstance(error, Failure) else 1)
     except KeyboardInterrupt:
@@ -36,9 +34,7 @@ def main() -> None:
 
 
 def _parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="packtrain-step", description="Run one step. Internal to packtrain."
-    )
+    parser = argparse.ArgumentParser(prog="packtrain-step", description="Run one step. Internal to packtrain.")
     parser.add_argument("step")
     parser.add_argument("uri", help="for `plan`, the recipe; for any other step, the `uri` that `plan` gave")
     parser.add_argument("--store", default="packtrain-store", help="for `plan`")
@@ -49,7 +45,7 @@ def _parse_arguments() -> argparse.Namespace:
 def _run(arguments: argparse.Namespace) -> StepResult:
     given = Location.of(arguments.uri)
     if arguments.step != PLAN:
-        return execute(Plan.read(given / "plan.json"), arguments.step)
+        return execute(Plan.of_run(given), arguments.step)
     from packtrain.steps.planning import make_plan, save_plan  # with the readers, which other steps can skip
 
     recipe = parse_recipe(given.read(), str(given), str(given.parent))

@@ -35,9 +35,7 @@ def check_store(store: Location) -> None:
 
 def check_use(file: Location, use: Collection[Stage], has_pairs: bool) -> None:
     if "evaluate" in use and len(set(use)) > 1:
-        raise BadInput(
-            f"{file} cannot be both a test set and trained on: give `evaluate` alone in its `use`."
-        )
+        raise BadInput(f"{file} cannot be both a test set and trained on: give `evaluate` alone in its `use`.")
     for stage in use:
         if _NEEDS[stage] == "pairs" and not has_pairs:
             raise BadInput(f"{file} has no pairs, which `{stage}` needs: take `{stage}` out of its `use`.")
@@ -79,13 +77,9 @@ def _check_model(plan: Plan) -> None:
     layers, limit = family_of(config).layers, window(config)
     for target in recipe.lora.targets or ():
         if target not in layers:
-            raise BadInput(
-                f"The model has no layer `{target}`: choose `lora.targets` from {', '.join(layers)}."
-            )
+            raise BadInput(f"The model has no layer `{target}`: choose `lora.targets` from {', '.join(layers)}.")
     if recipe.max_length > limit:
-        raise BadInput(
-            f"`max_length` is {recipe.max_length}, past the model's window of {limit} tokens: lower it."
-        )
+        raise BadInput(f"`max_length` is {recipe.max_length}, past the model's window of {limit} tokens: lower it.")
     if "ppo" in plan.stages:
         _check_episode(recipe, limit)
 
@@ -102,9 +96,7 @@ def _check_episode(recipe: Recipe, limit: int) -> None:
 def _check_judge(classifier: PinnedModel | None, label: str | None) -> None:
     if classifier is None:
         if label:
-            raise BadInput(
-                "`judge.label` is set without `judge.model`: name the classifier, or remove the label."
-            )
+            raise BadInput("`judge.label` is set without `judge.model`: name the classifier, or remove the label.")
         return
     config = classifier.config()
     if not any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):

@@ -42,8 +42,7 @@ def _compare(work: Workspace) -> Comparison:
     held_out = read_prompts(work.fetch("prepare") / "evaluate-held-out")[: recipe.evaluate.prompts]
     prompts = [template.fit(prompt, recipe.max_prompt_tokens) for prompt in held_out]
     answers = [
-        answer_prompts(model, prompts, recipe.ppo, recipe.precision, recipe.seed)
-        for model in (candidate, baseline)
+        answer_prompts(model, prompts, recipe.ppo, recipe.precision, recipe.seed) for model in (candidate, baseline)
     ]
     judge = _load_judge(work)
     new, old = (Side(side, judge_all(judge, prompts, [answer.text for answer in side])) for side in answers)
@@ -71,9 +70,7 @@ def _report(work: Workspace, comparison: Comparison, verdict: Verdict) -> Report
         name=plan.recipe.name,
         base_model=plan.model.title,
         baseline=f"version {plan.baseline.version}" if plan.baseline else "the SFT model",
-        judge=plan.classifier.title
-        if plan.classifier
-        else "trained on pairs that the reward model never saw",
+        judge=plan.classifier.title if plan.classifier else "trained on pairs that the reward model never saw",
         verdict=verdict,
         comparison=comparison,
         metrics={step: manifest.metrics for step, manifest in work.inputs.items()},
@@ -85,10 +82,7 @@ def _answer_lines(comparison: Comparison) -> Sequence[str]:
     sides = {"candidate": comparison.candidate, "baseline": comparison.baseline}
     rows = (
         {"prompt": [turn._asdict() for turn in prompt]}
-        | {
-            name: side.answers[index]._asdict() | {"score": side.scores[index]}
-            for name, side in sides.items()
-        }
+        | {name: side.answers[index]._asdict() | {"score": side.scores[index]} for name, side in sides.items()}
         for index, prompt in enumerate(comparison.prompts)
     )
     return [json.dumps(row, ensure_ascii=False) + "\n" for row in rows]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from packtrain.errors import BadInput, Failure
+from packtrain.errors import Failure
 from packtrain.steps.graph import Step
 from packtrain.steps.plan import Plan
 from packtrain.steps.workspace import Workspace
@@ -24,26 +24,34 @@ class StepResult(BaseModel):
 
 
 def execute(plan: Plan, name: str) -> StepResult:
-    step = next((step for step in plan.steps if step.name == name), None)
-    if step is None:
-        raise BadInput(f"The plan has no step `{name}`: choose from {', '.join(plan.fingerprints)}.")
-    inputs = {need: _input(plan, need) for need in step.needs}
+    return reuse(plan, name) or _deliver(plan, _make(plan, plan.step(name)), reused=False)
+
+
+def reuse(plan: Plan, name: str) -> StepResult | None:
+    inputs = _inputs(plan, plan.step(name))
     found = plan.artifacts.reusable(name, plan.fingerprints[name], inputs)
-    manifest = found or _make(plan, step, inputs)
+    return _deliver(plan, found, reused=True) if found else None
+
+
+def _deliver(plan: Plan, manifest: Manifest, reused: bool) -> StepResult:
     folder = plan.artifacts.folder(manifest)
     if REPORT in manifest.files:
         (plan.folder / REPORT).write((folder / REPORT).read())
-    return StepResult(uri=str(folder), reused=found is not None, metrics=manifest.metrics)
+    return StepResult(uri=str(folder), reused=reused, metrics=manifest.metrics)
 
 
-def _input(plan: Plan, name: str) -> Manifest:
-    manifest = plan.artifacts.find(name, plan.fingerprints[name])
-    if manifest is None:
-        raise Failure(f"The store has no artifact from `{name}`: run again to rebuild it.")
-    return manifest
+def _inputs(plan: Plan, step: Step) -> dict[str, Manifest]:
+    inputs = {}
+    for name in step.needs:
+        manifest = plan.artifacts.find(name, plan.fingerprints[name])
+        if manifest is None:
+            raise Failure(f"The store has no artifact from `{name}`: run again to rebuild it.")
+        inputs[name] = manifest
+    return inputs
 
 
-def _make(plan: Plan, step: Step, inputs: dict[str, Manifest]) -> Manifest:
+def _make(plan: Plan, step: Step) -> Manifest:
+    inputs = _inputs(plan, step)
     # Imported only now: torch takes seconds, and a step that is reused does not need it.
     component = importlib.import_module(f"packtrain.steps.{step.component}")
     with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:

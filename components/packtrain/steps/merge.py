@@ -12,9 +12,7 @@ PROBE_TOKENS = 32
 
 def run(work: Workspace) -> Metrics:
     trained = work.step.removeprefix("merge-")
-    if (
-        trained == "sft"
-    ):  # PPO's settings stay out of it, so that changing one does not retrain the reward model
+    if trained == "sft":  # PPO's settings stay out of it, so that changing one does not retrain the reward model
         base, sampling = work.base_model(), SamplingSettings()
     else:
         base, sampling = work.fetch("merge-sft"), work.recipe.ppo

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from packtrain.errors import BadInput
 from packtrain.settings.recipe import Recipe, Stage
 from packtrain.steps.graph import Step, steps_of
 from packtrain.store.artifacts import Artifacts, Manifest
@@ -9,6 +10,8 @@ from packtrain.store.documents import Document
 from packtrain.store.files import Location
 from packtrain.store.models import PinnedModel
 from packtrain.store.registry import Entry, Registry
+
+PLAN_FILE = "plan.json"
 
 _STAGES: tuple[Stage, ...] = ("sft", "reward", "judge", "ppo", "evaluate")
 
@@ -52,6 +55,16 @@ class Plan(Document):
     @property
     def registry(self) -> Registry:
         return Registry(Location.of(self.store), self.recipe.name)
+
+    @classmethod
+    def of_run(cls, folder: Location) -> "Plan":
+        return cls.read(folder / PLAN_FILE)
+
+    def step(self, name: str) -> Step:
+        for step in self.steps:
+            if step.name == name:
+                return step
+        raise BadInput(f"The plan has no step `{name}`: choose from {', '.join(self.fingerprints)}.")
 
     def reusable(self) -> dict[str, Manifest]:
         """The artifacts that are in the store already, with all that they were made from."""

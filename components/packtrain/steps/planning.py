@@ -10,7 +10,7 @@ from packtrain.settings.loading import dump_recipe
 from packtrain.settings.recipe import Recipe, Source
 from packtrain.steps import checks
 from packtrain.steps.graph import steps_of
-from packtrain.steps.plan import PinnedFile, Plan
+from packtrain.steps.plan import PLAN_FILE, PinnedFile, Plan
 from packtrain.store.documents import digest
 from packtrain.store.files import Location
 from packtrain.store.models import PinnedModel
@@ -44,7 +44,7 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None) -> Plan
 def save_plan(plan: Plan) -> Location:
     model = f"{plan.model.source}@{plan.model.revision}" if plan.model.revision else plan.model.source
     (plan.folder / "recipe.yaml").write(dump_recipe(replace(plan.recipe, model=model)))
-    (plan.folder / "plan.json").write(plan.encode())
+    (plan.folder / PLAN_FILE).write(plan.encode())
     return plan.folder
 
 

@@ -11,9 +11,7 @@ from packtrain.training.sft import train_sft
 def run(work: Workspace) -> Metrics:
     recipe, data = work.recipe, work.fetch("prepare")
     policy = Policy.new(Backbone(work.base_model(), recipe.precision), recipe.lora, recipe.seed)
-    metrics, history = train_sft(
-        policy, Shard(data / "sft"), Shard(data / "sft-held-out"), recipe.sft, recipe.seed
-    )
+    metrics, history = train_sft(policy, Shard(data / "sft"), Shard(data / "sft-held-out"), recipe.sft, recipe.seed)
     policy.save(work.output)
     history.save(work.output)
     return metrics

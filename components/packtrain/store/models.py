@@ -26,9 +26,7 @@ class PinnedModel(BaseModel):
     def pin(cls, model: str) -> "PinnedModel":
         if not is_hub_name(model):
             folder = Location.of(model)
-            return cls(
-                source=str(folder), files={file.name: file.checksum() for file in _model_files(folder)}
-            )
+            return cls(source=str(folder), files={file.name: file.checksum() for file in _model_files(folder)})
         name, _, revision = model.partition("@")
         return cls(source=name, revision=_hub_config(name, revision or None).parent.name)
 
@@ -98,9 +96,7 @@ def _hub_snapshot(name: str, revision: str, weights: bool) -> Path:
     with _hub(name) as hub:
         for pattern in _WEIGHT_FORMATS:
             wanted = [*_SMALL_FILES, pattern] if weights else list(_SMALL_FILES)
-            found = hub.snapshot_download(
-                name, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"
-            )
+            found = hub.snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns="*/*")
             if not weights or any(Path(found).glob(pattern)):
                 return Path(found)
     raise BadInput(f"`{name}` has no safetensors or PyTorch weights: choose a transformers model.")

@@ -71,9 +71,7 @@ class Learner:
         figures = _figures(rollout)
         if settings.kl_target:
             episodes = len(rollout.lengths)
-            self.kl_coefficient = losses.adapt_kl(
-                self.kl_coefficient, figures["kl"], settings.kl_target, episodes
-            )
+            self.kl_coefficient = losses.adapt_kl(self.kl_coefficient, figures["kl"], settings.kl_target, episodes)
         return figures
 
 

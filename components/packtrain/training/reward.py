@@ -24,7 +24,7 @@ def train_reward(
     unseen = held_out.first(settings.held_out)
     scores, lengths = _pair_scores(scorer, unseen), _pair_lengths(unseen)
     with torch.no_grad():  # the loss fixes no origin; this makes an answer that people preferred worth 0
-        scorer.head.bias -= require_finite(float(scores[:, 0].mean()))
+        scorer.head.bias.sub_(require_finite(float(scores[:, 0].mean())))
     metrics = {
         **ranking_metrics(scores, lengths),
         "held_out_questions": len(unseen),
@@ -55,9 +55,7 @@ def ranking_metrics(scores: Tensor, lengths: Tensor) -> Figures:
 
 
 @torch.no_grad()
-def score_texts(
-    scorer: Scorer, template: Template, prompts: Sequence[Prompt], answers: Sequence[str]
-) -> Tensor:
+def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
     """Scores take text, so an answer has the ids that it would have had in training, however it was sampled."""
     examples = []
     for prompt, answer in zip(prompts, answers, strict=True):
@@ -78,6 +76,4 @@ def _pair_scores(scorer: Scorer, examples: Sequence[Example]) -> Tensor:
 
 
 def _pair_lengths(examples: Sequence[Example]) -> Tensor:
-    return torch.tensor(
-        [[len(item.answers[index]) for index in pair] for item in examples for pair in item.pairs]
-    )
+    return torch.tensor([[len(item.answers[index]) for index in pair] for item in examples for pair in item.pairs])

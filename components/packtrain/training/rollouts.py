@@ -29,9 +29,7 @@ class PpoModels:
     template: Template
 
     @classmethod
-    def on(
-        cls, backbone: Backbone, template: Template, reward: Path, lora: LoraSettings, seed: int
-    ) -> "PpoModels":
+    def on(cls, backbone: Backbone, template: Template, reward: Path, lora: LoraSettings, seed: int) -> "PpoModels":
         return cls(
             policy=Policy.new(backbone, lora, seed),
             reference=Policy(backbone),
@@ -52,17 +50,13 @@ class Rollout(NamedTuple):
 
 
 @torch.no_grad()
-def roll_out(
-    models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings, seed: Sequence[int]
-) -> Rollout:
+def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings, seed: Sequence[int]) -> Rollout:
     template, backbone = models.template, models.policy.backbone
     limit = settings.max_prompt_tokens or backbone.window - settings.max_new_tokens
     prompts = [template.fit(prompt, limit) for prompt in prompts]
     prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
     samples = list(generate(models.policy, prompt_ids, settings, template.end_ids, seed))
-    rows = list(
-        backbone.pack(Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True))
-    )
+    rows = list(backbone.pack(Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True)))
     finished = torch.tensor([sample.finished for sample in samples], device=backbone.device)
     scores = score_texts(models.reward, template, prompts, [template.decode(item.ids) for item in samples])
     sampled = _sampled_log_probabilities(models.policy, samples, rows, settings.temperature)

@@ -39,9 +39,7 @@ def inspect(
         return
     for file, layout in layouts.items():
         print(f"{file}: {layout}")
-    for name, number in (
-        counts | {f"dropped: {reason}": number for reason, number in reasons.items()}
-    ).items():
+    for name, number in (counts | {f"dropped: {reason}": number for reason, number in reasons.items()}).items():
         print(f"{number:>10,}  {name}")
 
 
@@ -89,6 +87,4 @@ def _as_seen(question: Question, template: "Template", max_length: int) -> Itera
         notes = ", for SFT" * (answer in best) + ", cut" * (ids[-1] != template.end_id)
         yield f"--- answer {number}, {len(ids)} tokens{notes}\n{text(ids)}"
     if question.pairs:
-        yield "--- pairs: " + ", ".join(
-            f"{numbers[better]} > {numbers[worse]}" for better, worse in question.pairs
-        )
+        yield "--- pairs: " + ", ".join(f"{numbers[better]} > {numbers[worse]}" for better, worse in question.pairs)

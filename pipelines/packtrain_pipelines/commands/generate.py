@@ -57,9 +57,7 @@ def _fetch(model: str, store: Location, scratch: Path) -> Path:
         if current := Registry(store, model).current():
             return Artifacts(store).fetch(current.model, scratch)
         if is_hub_name(model):
-            raise BadInput(
-                f"{store} has no promoted model `{model}`: give --store, a folder, or a hub's owner/name."
-            )
+            raise BadInput(f"{store} has no promoted model `{model}`: give --store, a folder, or a hub's owner/name.")
     pinned = PinnedModel.pin(model)
     family_of(pinned.config())  # refuses a model that cannot run, before its weights are downloaded
     return pinned.fetch(scratch)

@@ -1,7 +1,7 @@
 """What the commands share: their options, and how they print results and failures."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -12,26 +12,18 @@ from packtrain.progress import say
 
 DEFAULT_STORE = "./packtrain-store"
 
-RecipeName = Annotated[
-    str, typer.Argument(metavar="[RECIPE]", help="A built-in name, or a YAML file or URI.")
-]
+RecipeName = Annotated[str, typer.Argument(metavar="[RECIPE]", help="A built-in name, or a YAML file or URI.")]
 Data = Annotated[
     list[str] | None,
-    typer.Option(
-        "--data", metavar="URI", help="A file, folder or glob. Repeatable. Replaces the recipe's data."
-    ),
+    typer.Option("--data", metavar="URI", help="A file, folder or glob. Repeatable. Replaces the recipe's data."),
 ]
 Model = Annotated[str | None, typer.Option("--model", metavar="M", help="A hub name, a folder or a URI.")]
-Store = Annotated[
-    str, typer.Option("--store", metavar="URI", help="Where artifacts, runs and models are kept.")
-]
+Store = Annotated[str, typer.Option("--store", metavar="URI", help="Where artifacts, runs and models are kept.")]
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a recipe key, as in ppo.kl=0.1. Repeatable."),
 ]
-Until = Annotated[
-    str | None, typer.Option("--until", metavar="STEP", help="Only this step and what it needs.")
-]
+Until = Annotated[str | None, typer.Option("--until", metavar="STEP", help="Only this step and what it needs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 
 
@@ -40,11 +32,11 @@ def print_json(content: dict[str, Any]) -> None:
 
 
 @contextmanager
-def reporting_failure(as_json: bool = False, **empty_result: object) -> Iterator[None]:
+def reporting_failure(as_json: bool = False, so_far: Callable[[], dict[str, Any]] = dict) -> Iterator[None]:
     try:
         yield
     except (Failure, OSError) as error:
         say(f"Error: {error}")
         if as_json:
-            print_json({**empty_result, "status": "failed", "error": str(error)})
+            print_json({**so_far(), "status": "failed", "error": str(error)})
         raise typer.Exit(error.exit_status if isinstance(error, Failure) else 1) from None

@@ -1,7 +1,5 @@
 """`packtrain run` and `packtrain check`."""
 
-import typer
-
 from packtrain.steps.planning import make_plan
 from packtrain.store.files import Location
 from packtrain_pipelines.commands import options
@@ -20,14 +18,14 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run the pipeline on this machine, reusing what the store has already."""
-    with reporting_failure(as_json, **Summary().model_dump()):
+    summary = Summary()
+    with reporting_failure(as_json, so_far=summary.model_dump):
         loaded = load_recipe(recipe, data or (), model, assignments or ())
-        summary, exit_status = run_locally(loaded, Location.of(store), until)
+        run_locally(loaded, Location.of(store), until, summary)
     if as_json:
         print_json(summary.model_dump())
-    elif summary.status == "succeeded":
+    else:
         _print_outcome(summary, loaded.name)
-    raise typer.Exit(exit_status)
 
 
 def check(
@@ -45,10 +43,7 @@ def check(
         reusable = plan.reusable()
     baseline = plan.baseline.version if plan.baseline else None
     if as_json:
-        steps = {
-            name: {"fingerprint": mark, "reused": name in reusable}
-            for name, mark in plan.fingerprints.items()
-        }
+        steps = {name: {"fingerprint": mark, "reused": name in reusable} for name, mark in plan.fingerprints.items()}
         files = [file.model_dump() for file in plan.data]
         print_json(
             {
@@ -73,9 +68,7 @@ def _print_outcome(summary: Summary, name: str) -> None:
     last = list(summary.steps)[-1]
     if last == "promote":
         decision = summary.steps[last].metrics
-        verdict = (
-            f"Promoted {name} to version {decision['version']}" if decision["promoted"] else "Not promoted"
-        )
+        verdict = f"Promoted {name} to version {decision['version']}" if decision["promoted"] else "Not promoted"
         print(f"{verdict}. {decision['reason']}")
         print(f"Model:  {summary.steps['merge-ppo'].uri}")
     else:

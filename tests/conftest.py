@@ -1,0 +1,83 @@
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+# Before any library reads them: tests talk to no server but their own.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_PROGRESS_BARS="1",
+    KUBECONFIG=os.devnull,
+)
+
+from hypothesis import settings
+
+from examples.demo_data import write_demo_data
+from packtrain.models.families import FAMILIES
+from tests import tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def assets():
+    folder = Path(os.environ.get("PACKTRAIN_TEST_ASSETS", ""))
+    if not (folder / "data" / "stackexchange").is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PACKTRAIN_TEST_ASSETS does not name the real data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def random_models(tmp_path_factory):
+    """A folder with a tiny random model for each family."""
+    return {family: tiny.save_model(family, tmp_path_factory.mktemp(family)) for family in FAMILIES}
+
+
+@pytest.fixture(params=list(FAMILIES))
+def any_model(request, random_models):
+    return random_models[request.param]
+
+
+@pytest.fixture
+def llama(random_models):
+    return random_models["llama"]
+
+
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write_demo_data(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fluent_model(tmp_path_factory, demo_data):
+    """A tiny Llama that has learnt the words of the demo's data, so that LoRA has something to steer."""
+    return tiny.save_fluent_model(tmp_path_factory.mktemp("fluent"), demo_data / "replies.jsonl")
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory, fluent_model, demo_data):
+    """The demo, scaled down to seconds."""
+    fit = {"batch_size": 16, "learning_rate": 3e-3, "held_out": 64}
+    recipe = {
+        "name": "desk",
+        "model": str(fluent_model),
+        "max_length": 64,
+        "precision": "float32",
+        "data": [
+            {"uri": str(demo_data / "replies.jsonl"), "use": ["sft"]},
+            {"uri": str(demo_data / "pairs.jsonl"), "use": ["reward", "ppo"]},
+        ],
+        "sft": fit | {"max_steps": 60},
+        "reward": fit | {"max_steps": 30},
+        "ppo": {"max_steps": 12, "batch_size": 32, "learning_rate": 1e-3, "max_new_tokens": 24, "kl": 0.2},
+        "evaluate": {"prompts": 100},
+    }
+    file = tmp_path_factory.mktemp("recipe") / "desk.yaml"
+    file.write_text(yaml.safe_dump(recipe))
+    return file

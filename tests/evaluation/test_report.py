@@ -1,0 +1,62 @@
+import pytest
+from lxml import html
+
+from packtrain.evaluation.charts import HEIGHT, MAX_POINTS, WIDTH, line_chart
+from packtrain.evaluation.comparison import Answer, Comparison, Side
+from packtrain.evaluation.gate import decide
+from packtrain.evaluation.report import Report
+from packtrain.examples import ask
+
+MARKUP = '<script>alert("你好")</script> & {{ 7 * 7 }} <img src=x>'
+
+
+@pytest.fixture(scope="module")
+def page():
+    new, old = Side([Answer(MARKUP, 9, False)], [2.0]), Side([Answer("Old.", 2, True)], [1.0])
+    comparison, ranking = (
+        Comparison([ask(MARKUP)], new, old),
+        {"accuracy": 0.7, "longer_wins": 0.64, "held_out_pairs": 50},
+    )
+    counts = {
+        "questions": 1200,
+        "answers": 3,
+        "pairs": 2,
+        "splits": {"sft": 5},
+        "shortened": {"prompts": 1, "answers": 2},
+    }
+    metrics = {
+        "prepare": counts | {"files": [MARKUP], "dropped": {"empty answer": 1234}},
+        "sft": {"tokens": 10, "loss_before": 3.0, "loss_after": 2.5},
+        "reward": ranking | {"pairs": 8},
+        "judge": ranking,
+        "ppo": {"episodes": 4, "reward_before": 0, "reward_after": 1, "first_kl": -1e-7, "final_kl": 3},
+    }
+    histories = {"sft": [{"loss": 3.0}], "ppo": [{"reward": 0, "kl": 0, "length": 5}] * 2}
+    report = Report("bot", MARKUP, "version 3", MARKUP, decide(comparison, None), comparison, metrics, histories)
+    return html.fromstring(report.html())
+
+
+def test_the_verdict_comes_first_and_the_sections_follow(page):
+    assert page.body[0].findtext("h1") == "bot was refused promotion"
+    assert "not clearly better than its baseline" in page.body[0].findtext("p")
+    assert page.xpath("//h2/text()") == ["Win rate: 100.0%", "Training", "Answers side by side", "Data"]
+    assert len(page.xpath("//figure//polyline")) == 4
+    assert page.xpath("//tr[td='empty answer']/td/text()") == ["empty answer", "1,234"]
+
+
+def test_text_stays_text_and_nothing_is_run_or_fetched(page):
+    assert page.xpath("//table[@class='answers']//td/div/text()") == [MARKUP, "Old.", MARKUP]
+    assert page.xpath("//script | //link | //*[@src] | //*[@href]") == []
+
+
+def test_chart_geometry():
+    chart = line_chart("Loss", [4.0, 1.0, 0.0])
+    assert chart.points == [(0, 0), (WIDTH / 2, HEIGHT * 3 / 4), (WIDTH, HEIGHT)]
+    assert [tick.label for tick in chart.y_ticks] == ["0", "1", "2", "3", "4"]
+
+
+@pytest.mark.parametrize("values", [[5.0], [0.0, -1e-7], [0.0004, 0.0014], [step % 7 for step in range(50_000)]])
+def test_any_history_fits_the_chart(values):
+    points = line_chart("KL", values).points
+    assert len(points) <= MAX_POINTS
+    assert all(0 <= x <= WIDTH and 0 <= y <= HEIGHT for x, y in points)

@@ -1,0 +1,85 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from packtrain.errors import Failure
+from packtrain.models import generation
+from packtrain.models.backbone import Backbone
+from packtrain.models.generation import generate, sample
+from packtrain.models.roles import Policy
+from packtrain.settings.steps import LoraSettings, SamplingSettings
+from tests import plain, tiny
+
+PROMPTS = [example.prompt for example in tiny.random_examples(9)]
+ENDS = list(range(0, tiny.VOCABULARY, 9))  # so many that answers end at all sorts of lengths
+
+
+def samples(policy, temperature=0.7, seed=0):
+    return list(generate(policy, PROMPTS, SamplingSettings(12, temperature), ENDS, [seed]))
+
+
+def test_cold_sampling_equals_greedy_generate(any_model, tmp_path):
+    policy = tiny.disturb(Policy.new(Backbone(any_model, "float32"), LoraSettings(), 0))
+    policy.save(tmp_path)
+    model, drawn = plain.load(any_model, tmp_path), samples(policy, temperature=1e-5)
+    for prompt, item in zip(PROMPTS, drawn, strict=True):
+        ids = torch.tensor([prompt])
+        expected = model.generate(
+            input_ids=ids,
+            attention_mask=torch.ones_like(ids),
+            max_new_tokens=12,
+            eos_token_id=ENDS,
+            do_sample=False,
+        )
+        assert item.ids == expected[0, len(prompt) :].tolist()
+        assert item.finished == (item.ids[-1] in ENDS)
+    assert len({len(item.ids) for item in drawn}) > 2
+
+
+def test_sampling_uses_the_distribution_that_training_does(llama, tmp_path):
+    """The temperature, and nothing from the checkpoint's own settings."""
+    folder = shutil.copytree(llama, tmp_path / "model")
+    meddling = {
+        "do_sample": True,
+        "top_p": 0.1,
+        "temperature": 3,
+        "repetition_penalty": 5.0,
+        "min_new_tokens": 12,
+    }
+    (folder / "generation_config.json").write_text(json.dumps(meddling))
+    drawn, model = samples(Policy(Backbone(folder, "float32"))), plain.load(llama)
+    assert drawn == samples(Policy(Backbone(llama, "float32")))
+    for prompt, item in zip(PROMPTS, drawn, strict=True):
+        plain.assert_close(torch.tensor(item.log_probabilities), plain.log_probabilities(model, prompt, item.ids, 0.7))
+
+
+def test_answers_depend_on_the_seed_and_not_on_batching(llama, monkeypatch):
+    policy = Policy(Backbone(llama, "float32"))
+    together = [item.ids for item in samples(policy)]
+    monkeypatch.setattr(generation, "BATCH_SIZE", 2)
+    policy.backbone.budget = 5
+    assert [item.ids for item in samples(policy)] == together
+    assert [item.ids for item in samples(policy, seed=1)] != together
+
+
+def test_finished_sequences_leave_the_batch(llama):
+    policy, computed = Policy(Backbone(llama, "float32")), []
+    embedding = policy.backbone.model.get_input_embeddings()
+    embedding.register_forward_hook(lambda _module, inputs, _output: computed.append(inputs[0].numel()))
+    drawn = samples(policy)
+    assert sum(computed) == sum(map(len, PROMPTS)) + sum(len(item.ids) - 1 for item in drawn)
+
+
+def test_inverse_cdf_gives_each_token_its_share():
+    chances = torch.tensor([0.0, 0.5, 0.0, 0.3, 0.2, 0.0])
+    draws = torch.cat([torch.zeros(1), (torch.arange(1, 1000) + 0.5) / 1000])
+    tokens, logs = sample(chances.log().expand(1000, -1), draws)
+    assert tokens.bincount(minlength=6).tolist() == [0, 500, 0, 300, 200, 0]
+    plain.assert_close(logs, chances.log()[tokens])
+
+
+def test_a_diverged_model_is_not_sampled():
+    with pytest.raises(Failure, match="not finite"):
+        sample(torch.tensor([[0.0, float("nan")]]), torch.tensor([0.5]))

@@ -1,0 +1,132 @@
+"""The steps, called in this process, on a store that has been through one run."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from packtrain.errors import BadInput, Failure
+from packtrain.steps.execution import execute
+from packtrain.steps.planning import make_plan
+from packtrain.store.documents import Damaged
+from packtrain.store.files import Location
+from packtrain.training import ppo
+from packtrain_pipelines.recipe_files import load_recipe
+from tests import plain, tiny
+
+
+def plan_for(recipe, store, *assignments, until=None):
+    return make_plan(load_recipe(str(recipe), assignments=assignments), Location.of(store), until)
+
+
+def run(plan):
+    return {step.name: execute(plan, step.name) for step in plan.steps}
+
+
+def rerun(results):
+    return [name for name, result in results.items() if not result.reused]
+
+
+def current(store):
+    return json.loads((store / "models/desk/current.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def evaluated_store(tiny_recipe, tmp_path_factory):
+    store = tmp_path_factory.mktemp("store")
+    run(plan_for(tiny_recipe, store, until="evaluate"))
+    return store
+
+
+@pytest.fixture
+def store(evaluated_store, tmp_path):
+    return shutil.copytree(evaluated_store, tmp_path / "store")
+
+
+def test_ppos_reference_is_the_sft_model_and_not_the_base(tiny_recipe, store, fluent_model, monkeypatch):
+    seen, real = [], ppo.roll_out
+
+    def watched(models, *arguments):
+        rollout = real(models, *arguments)
+        seen.append(rollout)
+        return rollout
+
+    monkeypatch.setattr(ppo, "roll_out", watched)
+    results = run(plan_for(tiny_recipe, store, "ppo.max_steps=2", until="ppo"))
+    examples = [example for row in seen[1].rows for example in row.examples]
+    reference = (seen[1].log_probabilities - seen[1].kl).cpu()
+    plain.assert_close(
+        reference, plain.all_log_probabilities(plain.load(results["merge-sft"].uri), examples, 0.7), 1e-3
+    )
+    assert not torch.allclose(reference, plain.all_log_probabilities(plain.load(fluent_model), examples, 0.7), atol=0.1)
+
+
+def test_the_judge_is_another_model_than_the_reward_model(tiny_recipe, store):
+    plan = plan_for(tiny_recipe, store, until="evaluate")
+    results = run(plan)
+    reward, judge = (load_file(f"{results[name].uri}/score_head.safetensors") for name in ("reward", "judge"))
+    assert not torch.equal(reward["weight"], judge["weight"])
+    assert list(plan.reusable()["judge"].inputs) == ["prepare"]
+
+
+def test_a_later_model_must_beat_the_current_version(tiny_recipe, store):
+    assert run(plan_for(tiny_recipe, store))["promote"].metrics["version"] == 1
+    first, plan = current(store), plan_for(tiny_recipe, store, "ppo.max_steps=1")
+    results = run(plan)
+    assert rerun(results) == ["ppo", "merge-ppo", "evaluate", "promote"]
+    assert results["promote"].metrics["promoted"] is False and "is worse" in results["promote"].metrics["reason"]
+    assert "Baseline: version 1." in (plan.folder / "report.html").read().decode()
+    assert current(store) == first
+
+
+def test_of_two_runs_that_beat_the_same_baseline_one_is_promoted(tiny_recipe, store):
+    first, second = plan_for(tiny_recipe, store), plan_for(tiny_recipe, store, "ppo.max_steps=11")
+    winner, late = run(first), run(second)
+    assert late["evaluate"].metrics["passed"] and not late["promote"].metrics["promoted"]
+    assert "Another run" in late["promote"].metrics["reason"]
+    assert current(store)["uri"] == winner["merge-ppo"].uri
+
+
+def test_a_run_killed_before_it_wrote_current_is_mended_by_the_next(tiny_recipe, store):
+    run(plan_for(tiny_recipe, store))
+    (store / "models/desk/current.json").unlink()
+    shutil.rmtree(store / "artifacts/promote")
+    run(plan_for(tiny_recipe, store))
+    assert current(store)["version"] == 1
+
+
+def test_a_damaged_input_is_rebuilt_by_the_next_run(tiny_recipe, store):
+    weights = Path(run(plan_for(tiny_recipe, store, until="reward"))["reward"].uri) / "score_head.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
+    with pytest.raises(Damaged):
+        run(plan_for(tiny_recipe, store, "ppo.max_steps=1", until="ppo"))
+    assert rerun(run(plan_for(tiny_recipe, store, until="ppo"))) == ["reward", "ppo"]
+
+
+def test_a_step_that_diverges_leaves_no_artifact(tiny_recipe, store):
+    plan = plan_for(tiny_recipe, store, "ppo.learning_rate=1e30")
+    with pytest.raises(Failure, match="not finite"):
+        run(plan)
+    assert not (store / "artifacts/ppo" / plan.fingerprints["ppo"]).exists()
+
+
+def test_data_that_changes_after_planning_is_refused(tiny_recipe, demo_data, tmp_path):
+    data = shutil.copy(demo_data / "pairs.jsonl", tmp_path / "pairs.jsonl")
+    plan = plan_for(tiny_recipe, tmp_path / "store", f"data={data}")
+    data.write_text(data.read_text().replace("printer", "plotter"))
+    with pytest.raises(BadInput, match="has changed"):
+        execute(plan, "prepare")
+
+
+def test_gpt2_in_bfloat16_with_a_ready_judge_on_a_store_that_is_not_a_folder(tiny_recipe, random_models, tmp_path):
+    judge = [f"judge.model={tiny.save_classifier(tmp_path / 'judge')}", "judge.label=good"]
+    brief = ["sft.max_steps=2", "reward.max_steps=2", "ppo.max_steps=2", "evaluate.prompts=4"]
+    model = [f"model={random_models['gpt2']}", "precision=bfloat16"]
+    plan = plan_for(tiny_recipe, f"memory://{tmp_path}", *judge, *brief, *model)
+    results = run(plan)
+    assert abs(results["ppo"].metrics["first_kl"]) < 1e-3
+    assert results["judge"].metrics["held_out_pairs"] == 64
+    assert "not trained here" in (plan.folder / "report.html").read().decode()

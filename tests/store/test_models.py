@@ -1,0 +1,48 @@
+import shutil
+
+import huggingface_hub
+import pytest
+
+from packtrain.errors import BadInput
+from packtrain.store.files import Location
+from packtrain.store.models import PinnedModel
+
+
+def test_a_folder_is_pinned_by_content_wherever_it_lies(llama, tmp_path):
+    copy, pinned = shutil.copytree(llama, tmp_path / "copy"), PinnedModel.pin(str(llama))
+    (copy / "README.md").write_text("no part of the model")
+    moved = PinnedModel.pin(str(copy))
+    assert moved.identity == pinned.identity
+    (copy / "model.safetensors").write_bytes(b"other weights")
+    assert PinnedModel.pin(str(copy)).identity != pinned.identity
+    with pytest.raises(BadInput, match="has changed"):
+        moved.fetch(tmp_path)
+
+
+def test_a_model_at_a_uri_is_downloaded(llama, tmp_path):
+    remote = Location.of(f"memory://{tmp_path}/model")
+    for file in llama.iterdir():
+        (remote / file.name).upload(file)
+    local = PinnedModel.pin(str(remote)).fetch(tmp_path)
+    assert PinnedModel.pin(str(local)).identity == PinnedModel.pin(str(llama)).identity
+
+
+def test_a_hub_name_is_pinned_to_its_commit(llama, tmp_path, monkeypatch):
+    repository, commits = tmp_path / "models--owner--tiny", {"main": "a" * 40, "v1": "b" * 40}
+    (repository / "refs").mkdir(parents=True)
+    for branch, commit in commits.items():
+        shutil.copytree(llama, repository / "snapshots" / commit)
+        (repository / "refs" / branch).write_text(commit)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    assert PinnedModel.pin("owner/tiny").revision == commits["main"]
+    assert PinnedModel.pin("owner/tiny@v1").fetch(tmp_path) == repository / "snapshots" / commits["v1"]
+
+
+@pytest.mark.parametrize(
+    ("removed", "message"),
+    [("config.json", "no model at"), ("model.safetensors", "no weights"), ("tokenizer.json", "no tokenizer")],
+)
+def test_an_incomplete_folder_is_refused(llama, tmp_path, removed, message):
+    copy = shutil.copytree(llama, tmp_path / "copy", ignore=shutil.ignore_patterns(removed))
+    with pytest.raises(BadInput, match=message):
+        PinnedModel.pin(str(copy))

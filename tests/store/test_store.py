@@ -1,0 +1,108 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from packtrain.errors import BadInput
+from packtrain.store.artifacts import Artifacts
+from packtrain.store.documents import Damaged
+from packtrain.store.files import Location
+from packtrain.store.registry import Entry, Registry
+
+
+@pytest.fixture(params=["folder", "memory"])
+def store(request, tmp_path):
+    return Location.of(tmp_path / "my [store]" if request.param == "folder" else f"memory://{tmp_path}")
+
+
+@pytest.fixture
+def publish(store, tmp_path_factory):
+    def publish(step, content=b"weights", inputs=None):
+        output = tmp_path_factory.mktemp("output")
+        (output / "sub").mkdir()
+        (output / "sub" / "file").write_bytes(content)
+        return Artifacts(store).publish(step, "f", inputs or {}, output, {"loss": 0.1})
+
+    return publish
+
+
+def test_of_racing_creators_exactly_one_wins(tmp_path):
+    for attempt in range(20):
+        file = Location.of(tmp_path / str(attempt))
+        with ThreadPoolExecutor(8) as pool:
+            won = list(pool.map(file.create, [bytes([number]) * 1000 for number in range(8)]))
+        assert won.count(True) == 1 and file.read() == bytes([won.index(True)]) * 1000
+    assert len(list(tmp_path.iterdir())) == 20
+
+
+def test_an_artifact_reads_back(store, publish, tmp_path):
+    artifacts, manifest = Artifacts(store), publish("sft")
+    assert artifacts.reusable("sft", "f", {}) == manifest
+    assert artifacts.reusable("sft", "other", {}) is None
+    assert (artifacts.fetch(manifest, tmp_path) / "sub" / "file").read_bytes() == b"weights"
+
+
+def test_the_second_writer_gets_the_first_ones_artifact_and_leaves_nothing(store, publish):
+    first = publish("sft", b"first")
+    assert publish("sft", b"second") == first
+    assert {item.name for item in (store / "artifacts/sft/f").children()} == {first.attempt, "manifest.json"}
+
+
+def test_an_interrupted_upload_is_no_artifact(store, publish, monkeypatch):
+    def full_disk(_self, _source):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Location, "upload", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        publish("sft")
+    assert Artifacts(store).find("sft", "f") is None
+
+
+def test_a_flipped_byte_withdraws_the_artifact_and_what_was_made_from_it_is_redone(store, publish, tmp_path):
+    artifacts, sft = Artifacts(store), publish("sft")
+    merged = publish("merge", inputs={"sft": sft})
+    (artifacts.folder(sft) / "sub/file").write(b"weightz")
+    with pytest.raises(Damaged, match="run again"):
+        artifacts.fetch(sft, tmp_path)
+    assert artifacts.find("sft", "f") is None
+    rebuilt = {"sft": publish("sft")}
+    assert artifacts.reusable("merge", "f", rebuilt) is None
+    assert publish("merge", inputs=rebuilt) == artifacts.reusable("merge", "f", rebuilt) != merged
+
+
+@pytest.mark.parametrize("damage", ["missing file", "cut manifest"])
+def test_an_artifact_that_is_not_whole_is_rebuilt(store, publish, damage):
+    artifacts, first = Artifacts(store), publish("sft")
+    if damage == "missing file":
+        (artifacts.folder(first) / "sub/file").remove()
+    else:
+        (store / "artifacts/sft/f/manifest.json").write(first.encode()[:40])
+    assert artifacts.reusable("sft", "f", {}) is None
+    assert publish("sft") == artifacts.reusable("sft", "f", {}) != first
+
+
+def test_a_newer_format_is_refused_and_left_alone(store, publish):
+    file = store / "artifacts/sft/f/manifest.json"
+    file.write(publish("sft").model_copy(update={"format_version": 2}).encode())
+    with pytest.raises(BadInput, match="newer packtrain"):
+        publish("sft")
+    assert json.loads(file.read())["format_version"] == 2
+
+
+def test_the_log_takes_one_entry_at_each_number_and_current_mirrors_it(store, publish):
+    registry, models = Registry(store, "bot"), [publish(step) for step in "abc"]
+    entries = [Entry(version=n, uri=f"u{n}", run="r", report="", model=models[n], evaluation="e") for n in range(3)]
+    assert [registry.append(entry, after) for entry, after in zip(entries, (0, 0, 1), strict=True)] == [
+        True,
+        False,
+        True,
+    ]
+    current = json.loads((store / "models/bot/current.json").read())
+    assert (current["format_version"], current["version"], current["uri"]) == (1, 2, "u2")
+    assert [registry.find(model) for model in models] == [entries[0], None, entries[2]]
+
+
+def test_a_password_in_a_uri_is_refused_without_repeating_it():
+    with pytest.raises(BadInput) as raised:
+        Location.of("memory://me:hunter2@bucket/data.jsonl")
+    assert "hunter2" not in str(raised.value)

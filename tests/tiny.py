@@ -1,0 +1,123 @@
+"""Tiny models and tokenizers, made on the spot."""
+
+import json
+import random
+from itertools import chain
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from examples import demo_data
+from packtrain.examples import Example
+
+END = "<|end|>"  # id 0
+VOCABULARY = 640
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|turn|>{{ m['role'] + '\n' + m['content'] }}<|over|>{{ '\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}<|turn|>assistant{{ '\n' }}{% endif %}"
+)
+
+
+def _corpus():
+    phrases = chain(demo_data.OWNERS, demo_data.THINGS, demo_data.TIMES, *demo_data.ADVICE.items())
+    words = " ".join(chain(phrases, *demo_data.WARM, *demo_data.CURT))
+    return [f"Question: {words}\n\nAnswer: Ready? Yes."] * 2
+
+
+def byte_tokenizer(**options):
+    """Like GPT-2's: a space belongs to the word after it, and padding is the end token."""
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=[END, "<|turn|>", "<|over|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    core.train_from_iterator(_corpus(), trainer)
+    return hf.PreTrainedTokenizerFast(tokenizer_object=core, **{"eos_token": END, "pad_token": END} | options)
+
+
+def piece_tokenizer(**options):
+    """Like Llama 2's: it adds a start token, and a space before the first word."""
+    core = Tokenizer(models.BPE(unk_token="<unk>"))
+    core.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    core.decoder = decoders.Metaspace(prepend_scheme="first")
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["</s>", "<s>", "<unk>"],
+        initial_alphabet=[chr(code) for code in range(33, 127)],
+        show_progress=False,
+    )
+    core.train_from_iterator(_corpus(), trainer)
+    core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return hf.PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="</s>", **options)
+
+
+def config(family, **options):
+    sizes = {
+        "hidden_size": 48,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "max_position_embeddings": 128,
+    }
+    if family != "gpt2":
+        sizes |= {"intermediate_size": 96, "num_key_value_heads": 2, "head_dim": 12}
+    # Large weights, so that attention matters and a wrong mask or position shows in the logits.
+    tokens = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.2}
+    return hf.AutoConfig.for_model(family, **sizes | tokens | options)
+
+
+def save_model(family, folder, dtype=torch.float32, **options):
+    torch.manual_seed(0)
+    hf.AutoModelForCausalLM.from_config(config(family, **options)).to(dtype).save_pretrained(folder)
+    byte_tokenizer().save_pretrained(folder)
+    return folder
+
+
+def save_classifier(folder, labels=("bad", "good")):
+    """With a tokenizer that is not the policy's."""
+    torch.manual_seed(0)
+    settings = config("llama", id2label=dict(enumerate(labels)))
+    hf.AutoModelForSequenceClassification.from_config(settings).save_pretrained(folder)
+    piece_tokenizer().save_pretrained(folder)
+    return folder
+
+
+def save_fluent_model(folder, replies):
+    torch.manual_seed(0)
+    tokenizer, rng = byte_tokenizer(), random.Random(0)
+    model = hf.AutoModelForCausalLM.from_config(config("llama", initializer_range=0.05, tie_word_embeddings=True))
+    rows = [json.loads(line) for line in replies.read_text().splitlines()]
+    texts = [f"{row['prompt']} {row['completion']}{END}" for row in rows]
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
+    for _ in range(300):
+        batch = tokenizer(rng.sample(texts, 16), padding=True, return_tensors="pt")
+        model(**batch, labels=batch.input_ids.masked_fill(batch.attention_mask == 0, -100)).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def random_examples(count, seed=0, answers=(1, 3), with_pairs=False):
+    rng = random.Random(seed)
+
+    def ids():
+        return [rng.randrange(VOCABULARY) for _ in range(rng.randint(1, 12))]
+
+    examples = [Example(ids(), [ids() for _ in range(rng.randint(*answers))]) for _ in range(count)]
+    if with_pairs:
+        return [item.with_pairs([(at, at + 1) for at in range(len(item.answers) - 1)]) for item in examples]
+    return examples
+
+
+def disturb(role, seed=0):
+    """A new adapter changes nothing, so it would hide any mistake in applying it."""
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for parameter in role.parameters():
+            parameter += 0.05 * torch.randn(parameter.shape, generator=generator).to(parameter.device)
+    return role

@@ -1,0 +1,134 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from packtrain.data.template import Template
+from packtrain.errors import Failure
+from packtrain.examples import ask
+from packtrain.models.backbone import Backbone
+from packtrain.models.roles import Scorer
+from packtrain.settings.steps import LoraSettings, PpoSettings
+from packtrain.training import losses
+from packtrain.training.ppo import Learner, train_ppo
+from packtrain.training.rollouts import PpoModels, roll_out
+from tests import plain, tiny
+
+PROMPTS = [ask(f"My {thing} runs slowly.") for thing in ("phone", "new laptop", "old watch", "router")]
+SETTINGS = PpoSettings(max_new_tokens=12, max_steps=2, batch_size=4, learning_rate=1e-3, kl=0.3)
+
+
+@pytest.fixture
+def reward_folder(fluent_model, tmp_path):
+    tiny.disturb(Scorer.new(Backbone(fluent_model, "float32"), LoraSettings(), 0)).save(tmp_path / "reward")
+    return tmp_path / "reward"
+
+
+@pytest.fixture
+def make_models(fluent_model, reward_folder):
+    def make(precision="float32"):
+        template = Template.load(fluent_model, "plain")
+        return PpoModels.on(Backbone(fluent_model, precision), template, reward_folder, LoraSettings(), 0)
+
+    return make
+
+
+def examples_of(rollout):
+    return [example for row in rollout.rows for example in row.examples]
+
+
+def flat(role):
+    return torch.cat([weight.detach().flatten() for weight in role.parameters()])
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_before_the_first_update_kl_is_zero_and_the_ratio_is_one(make_models, precision):
+    models = make_models(precision)
+    rollout = roll_out(models, PROMPTS, SETTINGS, [0])
+    current = torch.cat([models.policy.log_probabilities(row, SETTINGS.temperature) for row in rollout.rows])
+    assert rollout.kl.abs().max() < 1e-4
+    assert ((current - rollout.log_probabilities).exp() - 1).abs().max() < 1e-4
+
+
+def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_model, reward_folder, tmp_path):
+    models = make_models()
+    tiny.disturb(models.policy, 1).save(tmp_path / "policy")
+    tiny.disturb(models.value, 2).save(tmp_path / "value")
+    rollout = roll_out(models, PROMPTS, replace(SETTINGS, unfinished_penalty=0), [0])
+    examples, sequences = examples_of(rollout), plain.sequences(examples_of(rollout))
+    policy, value, scorer = (plain.load(fluent_model, tmp_path / name) for name in ("policy", "value", "reward"))
+    sampled = plain.all_log_probabilities(policy, examples, 0.7)
+    plain.assert_close(rollout.log_probabilities, sampled)
+    plain.assert_close(rollout.kl, sampled - plain.all_log_probabilities(plain.load(fluent_model), examples, 0.7))
+    values = [plain.head_outputs(value, tmp_path / "value", p + a)[len(p) - 1 : -1] for p, a in sequences]
+    plain.assert_close(rollout.values, torch.cat(values))
+    as_text = [p + models.template.answer_ids(models.template.decode(a)) for p, a in sequences]
+    scores = [plain.head_outputs(scorer, reward_folder, ids)[-1] for ids in as_text]
+    plain.assert_close(rollout.scores, torch.stack(scores))
+
+
+@pytest.mark.parametrize("budget", [1, 1000])
+def test_an_update_equals_plain_ppo_however_the_batch_is_cut(make_models, fluent_model, tmp_path, budget):
+    models = make_models()
+    models.policy.backbone.budget = budget
+    tiny.disturb(models.policy).save(tmp_path / "policy")
+    rollout = roll_out(models, PROMPTS, SETTINGS, [0])
+    rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, SETTINGS.kl)
+    advantages = losses.whiten(losses.estimate_advantages(rewards, rollout.values, rollout.lengths).advantages)
+    model = plain.load(fluent_model, tmp_path / "policy")
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.Adam(weights, lr=SETTINGS.learning_rate)
+    for _ in range(SETTINGS.epochs):
+        current = plain.all_log_probabilities(model, examples_of(rollout), SETTINGS.temperature)
+        losses.policy_loss(current, rollout.log_probabilities.cpu(), advantages.cpu()).mean().backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+    Learner(models, SETTINGS).update(rollout)
+    plain.assert_close(models.policy.parameters(), weights)
+
+
+def test_value_starts_as_the_reward_model_and_only_it_and_the_policy_move(make_models):
+    models = make_models()
+    assert torch.equal(flat(models.value), flat(models.reward))
+    rollout, policy, reward = (
+        roll_out(models, PROMPTS, SETTINGS, [0]),
+        flat(models.policy),
+        flat(models.reward),
+    )
+    reference = models.reference.log_probabilities(rollout.rows[0])
+    rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, SETTINGS.kl)
+    returns = losses.estimate_advantages(rewards, rollout.values, rollout.lengths).returns
+    Learner(models, SETTINGS).update(rollout)
+    values = torch.cat([models.value.values(row) for row in rollout.rows])
+    assert (values - returns).square().mean() < (rollout.values - returns).square().mean()
+    assert not torch.equal(flat(models.policy), policy)
+    assert torch.equal(flat(models.reward), reward)
+    assert torch.equal(models.reference.log_probabilities(rollout.rows[0]), reference)
+
+
+def test_an_unfinished_answer_is_scored_as_it_stands_less_the_penalty(make_models):
+    models, settings = make_models(), replace(SETTINGS, max_new_tokens=12)
+    free, fined = (roll_out(models, PROMPTS * 6, replace(settings, unfinished_penalty=fine), [0]) for fine in (0, 2))
+    assert 0 < free.finished.sum() < 24
+    plain.assert_close(free.scores - fined.scores, 2.0 * ~free.finished)
+
+
+@pytest.mark.parametrize(("max_new_tokens", "warned"), [(2, True), (40, False)])
+def test_warns_when_most_answers_do_not_end(make_models, capsys, max_new_tokens, warned):
+    train_ppo(make_models(), PROMPTS, replace(SETTINGS, max_new_tokens=max_new_tokens), seed=0)
+    assert ("do not end" in capsys.readouterr().err) == warned
+
+
+def test_kl_target_steers_the_coefficient(make_models):
+    models = make_models()
+    learner = Learner(models, replace(SETTINGS, kl_target=6))
+    learner.update(roll_out(models, PROMPTS, SETTINGS, [0]))
+    assert learner.kl_coefficient == pytest.approx(0.3 * (1 - 0.2 * 4 / 10_000))
+
+
+def test_a_reward_that_is_not_finite_stops_training(make_models):
+    models = make_models()
+    models.reward.head.bias.data.fill_(float("inf"))
+    with pytest.raises(Failure, match="not finite"):
+        train_ppo(models, PROMPTS, SETTINGS, seed=0)

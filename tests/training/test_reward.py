@@ -1,0 +1,115 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from packtrain.data.shards import Shard, write_shard
+from packtrain.data.template import Template
+from packtrain.examples import Example, ask
+from packtrain.models.backbone import Backbone
+from packtrain.models.packing import Row
+from packtrain.models.roles import Scorer
+from packtrain.settings.steps import FitSettings, LoraSettings
+from packtrain.training import reward
+from tests import plain, tiny
+
+SCORE_IN_A_NEW_PROCESS = """
+import sys
+for absent in ("pydantic", "lxml", "markdownify", "packtrain.store"):
+    sys.modules[absent] = None
+from pathlib import Path
+import packtrain.training.ppo, packtrain.training.sft
+from packtrain.examples import Example
+from packtrain.models.backbone import Backbone
+from packtrain.models.packing import Row
+from packtrain.models.roles import Scorer
+scorer = Scorer.load(Backbone(Path(sys.argv[1]), "float32"), Path(sys.argv[2]))
+print(scorer.scores(Row([Example([4, 5], [[6], [7, 8]])], scorer.backbone.device)).tolist())
+"""
+
+
+def new_scorer(folder, seed=0):
+    return Scorer.new(Backbone(folder, "float32"), LoraSettings(), seed)
+
+
+def scores(scorer, examples):
+    return scorer.scores(Row(examples, scorer.backbone.device))
+
+
+def test_score_is_the_same_alone_padded_packed_and_with_a_shared_prompt(any_model, tmp_path):
+    scorer = tiny.disturb(new_scorer(any_model))
+    scorer.save(tmp_path)
+    model = plain.load(any_model, tmp_path)
+    prompt, answers = (
+        [9, 0, 11, 0],
+        [[12, 13, 0], [14, 0], [15, 16, 17]],
+    )  # 0 is the end token and the padding
+
+    def padded(ids):
+        mask = torch.tensor([[1] * len(ids) + [0] * 3])
+        return plain.head_outputs(model, tmp_path, [*ids, 0, 0, 0], attention_mask=mask)[len(ids) - 1]
+
+    alone = torch.stack([plain.head_outputs(model, tmp_path, prompt + answer)[-1] for answer in answers])
+    plain.assert_close(torch.stack([padded(prompt + answer) for answer in answers]), alone)
+    plain.assert_close(scores(scorer, [Example(prompt, [answer]) for answer in answers]), alone)
+    plain.assert_close(scores(scorer, [Example([3], [[4]]), Example(prompt, answers)])[1:], alone)
+
+
+@pytest.mark.parametrize("budget", [1, 1000])
+def test_loss_and_gradient_equal_those_of_separate_pairs(llama, tmp_path, budget):
+    scorer, batch = tiny.disturb(new_scorer(llama)), tiny.random_examples(4, answers=(2, 8), with_pairs=True)
+    scorer.backbone.budget = budget
+    scorer.save(tmp_path)
+    model = plain.load(llama, tmp_path)
+
+    def score(example, index):
+        return plain.head_outputs(model, tmp_path, example.prompt + example.answers[index])[-1]
+
+    margins = torch.stack([score(item, a) - score(item, b) for item in batch for a, b in item.pairs])
+    expected = -margins.sigmoid().log().mean()
+    expected.backward()
+    assert reward.backward(scorer, batch) == (
+        len(margins),
+        {"loss": pytest.approx(expected.item(), abs=1e-5)},
+    )
+    plain.assert_close([weight.grad for weight in scorer.parameters()[:-2]], plain.adapter_gradients(model))
+
+
+def test_head_is_seeded(llama):
+    first, again, other = (new_scorer(llama, seed).head.weight for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+def test_scores_survive_a_new_process_that_has_only_the_torch_stack(llama, tmp_path):
+    scorer = tiny.disturb(new_scorer(llama))
+    scorer.save(tmp_path)
+    printed = subprocess.check_output([sys.executable, "-c", SCORE_IN_A_NEW_PROCESS, llama, tmp_path])
+    plain.assert_close(torch.tensor(json.loads(printed)), scores(scorer, [Example([4, 5], [[6], [7, 8]])]))
+
+
+def test_a_tie_is_not_correct():
+    paired_scores = torch.tensor([[2.0, 1.0], [1.0, 1.0], [0.0, 1.0], [1.0, 1.0]])
+    lengths = torch.tensor([[9, 3], [9, 3], [3, 3], [9, 3]])
+    metrics = reward.ranking_metrics(paired_scores, lengths)
+    assert metrics == {"accuracy": 0.25, "longer_wins": 0.75, "held_out_pairs": 4}
+
+
+def test_it_learns_a_planted_preference_and_centres_the_preferred_answers(llama, tmp_path):
+    examples = [Example(item.prompt, [[7, 0], [*item.answers[0], 8, 0]], [(0, 1)]) for item in tiny.random_examples(80)]
+    write_shard(tmp_path / "train", examples[:60])
+    write_shard(tmp_path / "held-out", examples[60:])
+    scorer, settings = new_scorer(llama), FitSettings(epochs=4, batch_size=10, learning_rate=1e-2)
+    metrics, _ = reward.train_reward(scorer, Shard(tmp_path / "train"), Shard(tmp_path / "held-out"), settings, 0)
+    assert metrics["accuracy"] >= 0.9
+    assert (metrics["longer_wins"], metrics["pairs"], metrics["held_out_pairs"]) == (0, 240, 20)
+    assert scores(scorer, examples[60:])[::2].mean().item() == pytest.approx(0, abs=1e-4)
+
+
+def test_text_is_scored_on_the_ids_of_training_whatever_the_spaces(llama):
+    scorer, template = tiny.disturb(new_scorer(llama)), Template.load(llama, "plain")
+    trained = scores(scorer, [template.encode(ask("My phone"), ["Reset it."], 64)])
+    prompts, answers = [ask("My phone "), ask("My phone")], ["Reset it.", " Reset it.\n"]
+    plain.assert_close(reward.score_texts(scorer, template, prompts, answers), trained.expand(2))

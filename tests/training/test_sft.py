@@ -1,0 +1,58 @@
+import pytest
+import torch
+
+from packtrain.data.shards import Shard, write_shard
+from packtrain.errors import Failure
+from packtrain.models.backbone import Backbone
+from packtrain.models.roles import Policy
+from packtrain.settings.steps import FitSettings, LoraSettings
+from packtrain.training import sft
+from tests import plain, tiny
+
+
+def new_policy(folder, precision="float32"):
+    return Policy.new(Backbone(folder, precision), LoraSettings(), 0)
+
+
+@pytest.fixture
+def shard(tmp_path):
+    write_shard(tmp_path / "shard", tiny.random_examples(10, answers=(1, 1)))
+    return Shard(tmp_path / "shard")
+
+
+@pytest.mark.parametrize("budget", [1, 40, 1000])
+def test_loss_and_gradient_are_the_whole_batchs_mean_however_it_is_cut(any_model, tmp_path, budget):
+    policy, batch = tiny.disturb(new_policy(any_model)), tiny.random_examples(5, answers=(1, 6))
+    policy.backbone.budget = budget
+    policy.save(tmp_path)
+    model = plain.load(any_model, tmp_path)
+    expected = -plain.all_log_probabilities(model, batch).mean()
+    expected.backward()
+    assert sft.backward(policy, batch).figures["loss"] == pytest.approx(expected.item(), abs=1e-4)
+    plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(model))
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_training_lowers_the_loss_and_counts_real_tokens(llama, shard, precision):
+    policy, settings = new_policy(llama, precision), FitSettings(epochs=4, batch_size=4, learning_rate=1e-2)
+    metrics, _ = sft.train_sft(policy, shard, shard, settings, seed=0)
+    assert metrics["loss_after"] < metrics["loss_before"] - 1
+    assert metrics["steps"] == 4 * 3
+    assert metrics["tokens"] == 4 * sum(shard[index].tokens for index in range(10))
+    assert {weight.dtype for weight in policy.parameters()} == {torch.float32}
+
+
+def test_max_steps_overrides_epochs_and_a_seed_repeats_exactly(llama, shard):
+    def weights(seed):
+        policy = new_policy(llama)
+        metrics, _ = sft.train_sft(policy, shard, shard, FitSettings(epochs=1, max_steps=7, batch_size=4), seed)
+        assert metrics["steps"] == 7
+        return torch.cat([weight.flatten() for weight in policy.parameters()])
+
+    assert torch.equal(weights(0), weights(0))
+    assert not torch.equal(weights(0), weights(1))
+
+
+def test_a_loss_that_is_not_finite_stops_training(llama, shard):
+    with pytest.raises(Failure, match="not finite"):
+        sft.train_sft(new_policy(llama), shard, shard, FitSettings(batch_size=2, learning_rate=1e30), seed=0)
