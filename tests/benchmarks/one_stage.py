@@ -16,6 +16,7 @@ from packtrain.data.template import Template
 from packtrain.examples import ask
 from packtrain.models.backbone import Backbone
 from packtrain.models.roles import Policy, Scorer
+from packtrain.process import keep_freed_memory
 from packtrain.settings.steps import FitSettings, LoraSettings, PpoSettings
 from packtrain.store.models import PinnedModel
 from packtrain.training import reward, sft
@@ -81,6 +82,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     arguments = parser.parse_args()
+    keep_freed_memory()
     with arguments.data.open(encoding="utf-8") as lines:
         rows = [json.loads(line) for line in lines]
     folder = PinnedModel.pin(arguments.model).fetch(Path(tempfile.gettempdir()))

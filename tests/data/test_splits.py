@@ -20,11 +20,11 @@ def split(sources, stages=ALL):
 
 
 def test_shares_of_a_ranked_source():
-    splits, dropped = split({RANKED: questions(range(8000))})
-    shares = {name: len(prompts) / 8000 for name, prompts in splits.items()}
+    splits, dropped = split({RANKED: questions(range(60_000))})
+    shares = {name: len(prompts) / 60_000 for name, prompts in splits.items()}
     expected = {"sft": 0.45, "reward": 0.3375, "judge": 0.1125, "ppo": 0.9}
     expected |= {f"{stage}-held-out": 0.1 for stage in ("sft", "reward", "judge", "evaluate")}
-    assert shares == pytest.approx(expected, abs=0.012)
+    assert shares == pytest.approx(expected, abs=0.006)
     assert not dropped
 
 

@@ -40,7 +40,9 @@ def whole(template, prompt, answer, max_length=200):
     ],
 )
 def test_own_templates_give_the_tokenizers_ids_for_the_whole_text(make, name, text):
-    assert whole(Template(make(), name), ask("My phone"), "Reset the phone.") == [*make()(text).input_ids, 0]
+    tokenizer = make()
+    expected = tokenizer(f"{tokenizer.bos_token or ''}{text}{tokenizer.eos_token}", add_special_tokens=False).input_ids
+    assert whole(Template(make(), name), ask("My phone"), "Reset the phone.") == expected
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,8 @@ def find_files(uri: str) -> list[Location]:
         if files := [file for file in files if _DATA_FILE.fullmatch(file.name)]:
             return files
         raise BadInput(f"The folder {place} has no .jsonl, .json or Posts.xml file: name the files to read.")
-    matches = [Location(place.fs, path) for path in sorted(place.fs.glob(_pattern(place)))]
+    found = (Location(place.fs, path) for path in sorted(place.fs.glob(_pattern(place))))
+    matches = [match for match in found if not match.name.startswith(".")]  # as in a shell
     if not matches:
         raise BadInput(f"There is no data at {place}: correct the path.")
     return [file for match in matches for file in find_files(str(match))]

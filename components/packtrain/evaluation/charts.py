@@ -25,7 +25,7 @@ def line_chart(title: str, values: Sequence[float]) -> Chart:
     """One value for each step. A long run is averaged in windows, which keeps the page small."""
     stride = math.ceil(len(values) / MAX_POINTS)
     windows = [range(start, min(start + stride, len(values))) for start in range(0, len(values), stride)]
-    means = [(fmean(window) + 1, fmean(values[index] for index in window)) for window in windows]
+    means = [(fmean(window) + 1, round(fmean(values[index] for index in window), 4)) for window in windows]
     levels = _round_levels(min(value for _, value in means), max(value for _, value in means))
 
     def x(step: float) -> float:
@@ -44,7 +44,6 @@ def line_chart(title: str, values: Sequence[float]) -> Chart:
 
 def _round_levels(low: float, high: float) -> list[float]:
     """A few round numbers that cover the range."""
-    low, high = round(low, 3), round(high, 3)
     if low == high:
         low, high = low - 1, high + 1
     power = 10 ** math.floor(math.log10((high - low) / 4))

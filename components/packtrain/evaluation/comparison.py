@@ -13,6 +13,7 @@ import numpy as np
 from packtrain.examples import Prompt
 
 Z_95 = 1.959964
+MIN_LEAD_SHARE = 0.1
 
 # Words, punctuation marks, and the characters of scripts that are written without spaces.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
@@ -108,7 +109,8 @@ class Comparison:
             return False
         lead = float(constant @ margins) / evidence
         error = math.sqrt(float(((margins - lead * constant) ** 2).sum()) / freedom / evidence)
-        return lead - Z_95 * error > 1e-9
+        # The fit is never exact for a judge that goes by some other curve, so a sliver of a lead is none.
+        return lead - Z_95 * error > 0 and lead > MIN_LEAD_SHARE * abs(fmean(self.margins))
 
 
 def wilson(rate: float, trials: int) -> Interval:

@@ -101,7 +101,7 @@ class KeyValueCache:
 
     def _store(self, layer: int, rows: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
         """key, value: [tokens, heads, size]."""
-        if layer not in self._layers:
-            self._layers[layer] = key.new_zeros(2, self._rows, key.shape[1], self._length, key.shape[2])
+        if layer not in self._layers:  # setdefault, since two lanes may get here at once
+            self._layers.setdefault(layer, key.new_zeros(2, self._rows, key.shape[1], self._length, key.shape[2]))
         self._layers[layer][0, rows, :, positions] = key
         self._layers[layer][1, rows, :, positions] = value

@@ -1,7 +1,8 @@
 """One frozen model, and the named LoRA adapters that take turns on it."""
 
 import copy
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,7 @@ class Backbone:
         self.head: Tensor = self.model.get_output_embeddings().weight
         self._peft: Any = None
         self._active: str | None = None
+        self._switching = threading.Lock()  # lanes ask for the same adapter at the same time
 
     def add_adapter(self, name: str, lora: LoraSettings, seed: int) -> None:
         config = LoraConfig(
@@ -87,7 +89,7 @@ class Backbone:
     def adapter_parameters(self, name: str) -> list[torch.nn.Parameter]:
         return [weight for path, weight in self.model.named_parameters() if f".{name}." in path]
 
-    def pack(self, examples: Iterable[Example]) -> Iterator[Row]:
+    def pack(self, examples: Iterable[Example]) -> list[Row]:
         return pack(examples, self.budget, self.device)
 
     def hidden(self, adapter: str | None, ids: Tensor, positions: Tensor, attend: attention.Attend) -> Tensor:
@@ -95,8 +97,9 @@ class Backbone:
 
         Changing adapter freezes the last one, so finish its backward pass first.
         """
-        if adapter != self._active:
-            self._switch(adapter)
+        with self._switching:
+            if adapter != self._active:
+                self._switch(adapter)
         output = self.model.base_model(input_ids=ids, position_ids=positions, use_cache=False, attend=attend)
         states: Tensor = output.last_hidden_state
         return states

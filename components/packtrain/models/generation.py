@@ -11,6 +11,8 @@ from packtrain.errors import Failure
 from packtrain.examples import Example
 from packtrain.models import lm_head
 from packtrain.models.attention import KeyValueCache
+from packtrain.models.lanes import over_rows
+from packtrain.models.packing import Row
 from packtrain.models.roles import Policy
 from packtrain.settings.steps import SamplingSettings
 
@@ -80,14 +82,14 @@ def _decode(
 
 def _prefill(policy: Policy, prompts: Sequence[list[int]], cache: KeyValueCache) -> Tensor:
     """Put the prompts in the cache, packed, and return the state at the end of each."""
-    backbone, last_states, done = policy.backbone, [], 0
-    for row in backbone.pack(Example(prompt) for prompt in prompts):
+    backbone = policy.backbone
+
+    def fill(row: Row) -> Tensor:
         lengths = torch.tensor([example.tokens for example in row.examples], device=backbone.device)
-        attend = cache.filling(row.attention, done + torch.repeat_interleave(lengths), row.positions)
-        states = backbone.hidden(policy.adapter, row.ids[None], row.positions[None], attend)
-        last_states.append(states[0, lengths.cumsum(0) - 1])
-        done += len(lengths)
-    return torch.cat(last_states)
+        attend = cache.filling(row.attention, row.first_example + torch.repeat_interleave(lengths), row.positions)
+        return backbone.hidden(policy.adapter, row.ids[None], row.positions[None], attend)[0, lengths.cumsum(0) - 1]
+
+    return over_rows(fill, backbone.pack(Example(prompt) for prompt in prompts))
 
 
 def _drop_finished(active: Tensor, finished: Tensor, cache: KeyValueCache) -> Tensor:

@@ -18,7 +18,7 @@ def number_format(precision: Precision) -> torch.dtype:
 
 def token_budget() -> int:
     """Tokens in a micro-batch. On a CPU, a longer row takes more memory and is no faster."""
-    return 512 if device().type == "cpu" else 4096
+    return 384 if device().type == "cpu" else 4096
 
 
 def _has_bfloat16() -> bool:

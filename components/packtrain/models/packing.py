@@ -11,7 +11,7 @@ from packtrain.models.attention import PackedAttention
 class Row:
     """One micro-batch. Each example is its prompt and then its answers, which all continue the prompt."""
 
-    def __init__(self, examples: Sequence[Example], device: torch.device) -> None:
+    def __init__(self, examples: Sequence[Example], device: torch.device, after: "Row | None" = None) -> None:
         ids: list[int] = []
         positions: list[int] = []
         before_targets: list[int] = []
@@ -39,20 +39,26 @@ class Row:
         self.before_targets = tensor(before_targets)  # where each answer token is predicted
         self.answer_ends = tensor(answer_ends)  # [answers]
         self.pairs = tensor(pairs).reshape(-1, 2)  # indices into `answer_ends`
+        # Where its examples and its answer tokens lie among those of all the rows that were packed together.
+        self.first_example: int = after.first_example + len(after.examples) if after else 0
+        start = after.span.stop if after else 0
+        self.span: slice[int, int, None] = slice(start, start + len(before_targets))
 
 
-def pack(examples: Iterable[Example], budget: int, device: torch.device) -> Iterator[Row]:
+def pack(examples: Iterable[Example], budget: int, device: torch.device) -> list[Row]:
     """Rows of up to `budget` tokens, in order. An example over the budget has a row to itself."""
-    waiting: list[Example] = []
+    groups: list[list[Example]] = []
     tokens = 0
     for example in examples:
-        if waiting and tokens + example.tokens > budget:
-            yield Row(waiting, device)
-            waiting, tokens = [], 0
-        waiting.append(example)
+        if not groups or tokens + example.tokens > budget:
+            groups.append([])
+            tokens = 0
+        groups[-1].append(example)
         tokens += example.tokens
-    if waiting:
-        yield Row(waiting, device)
+    rows: list[Row] = []
+    for group in groups:
+        rows.append(Row(group, device, after=rows[-1] if rows else None))
+    return rows
 
 
 def divide(examples: Iterable[Example], budget: int) -> Iterator[Example]:

@@ -29,9 +29,12 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
+class _Dumper(yaml.SafeDumper):
+    """Quotes text that `_Loader` would take for a number."""
+
+
+_EXPONENT = re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$")
+yaml.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"), _Loader, _Dumper)
 for _kind in ("bool", "timestamp"):  # `label: no` and `name: 2026-01-04` are text, and `epochs: yes` is not 1
     _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _loader, node: node.value)
 
@@ -61,7 +64,7 @@ def parse_override(assignment: str) -> tuple[str, Any]:
 
 def dump_recipe(recipe: Recipe) -> bytes:
     document = _RECIPE.dump_python(recipe, mode="json")
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode()
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True).encode()
 
 
 def _parse_yaml(text: bytes | str, origin: str) -> Any:

@@ -5,6 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
@@ -110,11 +111,9 @@ class Location:
 
     def remove(self) -> None:
         """Remove a file, or a folder and all in it. `fs.rm` would take brackets in the path for a glob."""
-        if self.is_local and self.is_folder():
-            shutil.rmtree(self.path)
-            return
-        for path in self.fs.find(self.path):
-            self.fs.rm_file(path)
+        for path in sorted(self.fs.find(self.path, withdirs=True), reverse=True):
+            with suppress(FileNotFoundError):  # a racing writer was first, or the store has no real folders
+                (self.fs.rmdir if self.fs.isdir(path) else self.fs.rm_file)(path)
 
     def _write_locally(self, content: bytes, put_in_place: Callable[[Path, Path], None]) -> None:
         target = Path(self.path)

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from packtrain.data.shards import Shard
 from packtrain.errors import Failure
 from packtrain.examples import Example
+from packtrain.models.lanes import compute_rows
+from packtrain.models.packing import Row
 from packtrain.progress import progress
 from packtrain.settings.steps import FitSettings
 
@@ -69,6 +71,23 @@ class Optimizer:
         self._adam.step()
         self._schedule.step()
         self._adam.zero_grad()
+
+
+def backpropagate(
+    parameters: Sequence[nn.Parameter], rows: Sequence[Row], losses: Callable[[Row], Tensor], count: int
+) -> float:
+    """Add the gradient of the mean of all `count` losses, however the rows divide them, and return the mean."""
+
+    def differentiate(row: Row) -> tuple[Tensor, Sequence[Tensor]]:
+        loss = losses(row).sum() / count
+        return loss.detach(), torch.autograd.grad(loss, parameters)
+
+    shares = []
+    for _, (loss, gradients) in compute_rows(differentiate, rows):
+        shares.append(loss)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
+    return float(torch.stack(shares).sum())
 
 
 def require_finite(loss: float) -> float:

@@ -1,10 +1,9 @@
 """Proximal policy optimization against the reward model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from packtrain.examples import Prompt
@@ -12,7 +11,7 @@ from packtrain.models.packing import Row
 from packtrain.progress import say
 from packtrain.settings.steps import PpoSettings
 from packtrain.training import losses
-from packtrain.training.loop import Figures, History, Optimizer, Outcome, run_steps
+from packtrain.training.loop import Figures, History, Optimizer, Outcome, backpropagate, run_steps
 from packtrain.training.rollouts import PpoModels, Rollout, roll_out
 
 
@@ -58,33 +57,21 @@ class Learner:
         advantages, returns = losses.estimate_advantages(rewards, rollout.values, rollout.lengths)
         advantages = losses.whiten(advantages)
 
-        def policy_loss(row: Row, span: slice) -> Tensor:
+        def policy_loss(row: Row) -> Tensor:
             current = policy.log_probabilities(row, settings.temperature)
-            return losses.policy_loss(current, rollout.log_probabilities[span], advantages[span])
+            return losses.policy_loss(current, rollout.log_probabilities[row.span], advantages[row.span])
 
-        def value_loss(row: Row, span: slice) -> Tensor:
-            return losses.value_loss(value.values(row), rollout.values[span], returns[span])
+        def value_loss(row: Row) -> Tensor:
+            return losses.value_loss(value.values(row), rollout.values[row.span], returns[row.span])
 
         for _ in range(settings.epochs):
-            self._policy_optimizer.step(_backward(rollout, policy_loss))
-            self._value_optimizer.step(_backward(rollout, value_loss))
+            self._policy_optimizer.step(backpropagate(policy.parameters(), rollout.rows, policy_loss, len(rewards)))
+            self._value_optimizer.step(backpropagate(value.parameters(), rollout.rows, value_loss, len(rewards)))
         figures = _figures(rollout)
         if settings.kl_target:
             episodes = len(rollout.lengths)
             self.kl_coefficient = losses.adapt_kl(self.kl_coefficient, figures["kl"], settings.kl_target, episodes)
         return figures
-
-
-def _backward(rollout: Rollout, token_losses: Callable[[Row, slice], Tensor]) -> float:
-    """Add the gradient of the mean loss over the rollout's tokens, of which each row has a span."""
-    total, start = torch.zeros((), device=rollout.kl.device), 0
-    for row in rollout.rows:
-        span = slice(start, start + len(row.targets))
-        loss = token_losses(row, span).sum() / len(rollout.kl)
-        loss.backward()
-        total += loss.detach()
-        start = span.stop
-    return float(total)
 
 
 def _figures(rollout: Rollout) -> Figures:

@@ -9,11 +9,12 @@ from torch import Tensor
 from packtrain.data.shards import Shard
 from packtrain.data.template import Template
 from packtrain.examples import Example, Prompt
+from packtrain.models.lanes import compute_rows, over_rows
 from packtrain.models.packing import divide
 from packtrain.models.roles import Scorer
 from packtrain.progress import progress
 from packtrain.settings.steps import FitSettings
-from packtrain.training.loop import Figures, History, Outcome, fit, require_finite
+from packtrain.training.loop import Figures, History, Outcome, backpropagate, fit, require_finite
 from packtrain.training.losses import ranking_loss
 
 
@@ -37,12 +38,9 @@ def train_reward(
 
 def backward(scorer: Scorer, batch: Sequence[Example]) -> Outcome:
     """Add the gradient of the mean loss over all the batch's pairs."""
-    pairs, total = sum(example.size for example in batch), torch.zeros((), device=scorer.backbone.device)
-    for row in scorer.backbone.pack(divide(batch, scorer.backbone.budget)):
-        loss = ranking_loss(scorer.scores(row), row.pairs).sum() / pairs
-        loss.backward()
-        total += loss.detach()
-    return Outcome(pairs, {"loss": float(total)})
+    rows, pairs = scorer.backbone.pack(divide(batch, scorer.backbone.budget)), sum(item.size for item in batch)
+    loss = backpropagate(scorer.parameters(), rows, lambda row: ranking_loss(scorer.scores(row), row.pairs), pairs)
+    return Outcome(pairs, {"loss": loss})
 
 
 def ranking_metrics(scores: Tensor, lengths: Tensor) -> Figures:
@@ -62,17 +60,17 @@ def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], a
         example = template.encode(prompt, [answer], scorer.backbone.window)
         assert example, "a prompt that could be answered fits the window"
         examples.append(example)
-    return torch.cat([scorer.scores(row) for row in scorer.backbone.pack(examples)])
+    return over_rows(scorer.scores, scorer.backbone.pack(examples))
 
 
 @torch.no_grad()
 def _pair_scores(scorer: Scorer, examples: Sequence[Example]) -> Tensor:
-    scores = []
+    rows, scores = scorer.backbone.pack(examples), {}
     with progress("held-out pairs", sum(example.size for example in examples)) as advance:
-        for row in scorer.backbone.pack(examples):
-            scores.append(scorer.scores(row)[row.pairs])
-            advance(len(row.pairs), "")
-    return torch.cat(scores)
+        for index, answer_scores in compute_rows(scorer.scores, rows):
+            scores[index] = answer_scores[rows[index].pairs]
+            advance(len(scores[index]), "")
+    return torch.cat([scores[index] for index in range(len(rows))])
 
 
 def _pair_lengths(examples: Sequence[Example]) -> Tensor:

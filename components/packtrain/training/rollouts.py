@@ -1,6 +1,6 @@
 """PPO's experience: answers sampled from the policy, and what each model makes of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from packtrain.data.template import Template
 from packtrain.examples import Example, Prompt
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation import Sample, generate
+from packtrain.models.lanes import over_rows
 from packtrain.models.packing import Row
 from packtrain.models.roles import Policy, Scorer
 from packtrain.settings.steps import LoraSettings, PpoSettings
@@ -56,11 +57,11 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings
     prompts = [template.fit(prompt, limit) for prompt in prompts]
     prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
     samples = list(generate(models.policy, prompt_ids, settings, template.end_ids, seed))
-    rows = list(backbone.pack(Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True)))
+    rows = backbone.pack(Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True))
     finished = torch.tensor([sample.finished for sample in samples], device=backbone.device)
     scores = score_texts(models.reward, template, prompts, [template.decode(item.ids) for item in samples])
     sampled = _sampled_log_probabilities(models.policy, samples, rows, settings.temperature)
-    reference = _over(rows, lambda row: models.reference.log_probabilities(row, settings.temperature))
+    reference = over_rows(lambda row: models.reference.log_probabilities(row, settings.temperature), rows)
     return Rollout(
         rows=rows,
         lengths=torch.tensor([len(sample.ids) for sample in samples], device=backbone.device),
@@ -68,7 +69,7 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings
         scores=scores - settings.unfinished_penalty * ~finished,
         log_probabilities=sampled,
         kl=sampled - reference,
-        values=_over(rows, models.value.values),
+        values=over_rows(models.value.values, rows),
     )
 
 
@@ -77,10 +78,6 @@ def _sampled_log_probabilities(
 ) -> Tensor:
     """In float32 the sampler's own will do. In bfloat16 its rounding would pass for KL, so they are redone."""
     if policy.backbone.head.dtype != torch.float32:
-        return _over(rows, lambda row: policy.log_probabilities(row, temperature))
+        return over_rows(lambda row: policy.log_probabilities(row, temperature), rows)
     flat = [value for sample in samples for value in sample.log_probabilities]
     return torch.tensor(flat, device=policy.backbone.device)
-
-
-def _over(rows: Sequence[Row], compute: Callable[[Row], Tensor]) -> Tensor:
-    return torch.cat([compute(row) for row in rows])

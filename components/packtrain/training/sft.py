@@ -7,11 +7,12 @@ import torch
 
 from packtrain.data.shards import Shard
 from packtrain.examples import Example
+from packtrain.models.lanes import compute_rows
 from packtrain.models.packing import divide
 from packtrain.models.roles import Policy
 from packtrain.progress import progress
 from packtrain.settings.steps import FitSettings
-from packtrain.training.loop import Figures, History, Outcome, fit, require_finite
+from packtrain.training.loop import Figures, History, Outcome, backpropagate, fit, require_finite
 
 
 def train_sft(
@@ -32,23 +33,17 @@ def train_sft(
 
 def backward(policy: Policy, batch: Sequence[Example]) -> Outcome:
     """Add the gradient of the mean loss over all the batch's answer tokens."""
-    targets, total = _answer_tokens(batch), torch.zeros((), device=policy.backbone.device)
-    for row in policy.backbone.pack(divide(batch, policy.backbone.budget)):
-        loss = -policy.log_probabilities(row).sum() / targets
-        loss.backward()
-        total += loss.detach()
-    return Outcome(sum(example.tokens for example in batch), {"loss": float(total)})
+    rows = policy.backbone.pack(divide(batch, policy.backbone.budget))
+    loss = backpropagate(policy.parameters(), rows, lambda row: -policy.log_probabilities(row), rows[-1].span.stop)
+    return Outcome(sum(example.tokens for example in batch), {"loss": loss})
 
 
 @torch.no_grad()
 def held_out_loss(policy: Policy, examples: Sequence[Example]) -> float:
-    targets, total = _answer_tokens(examples), 0.0
+    rows, total = policy.backbone.pack(examples), 0.0
+    targets = rows[-1].span.stop
     with progress("held-out tokens", targets) as advance:
-        for row in policy.backbone.pack(examples):
-            total -= float(policy.log_probabilities(row).sum())
-            advance(len(row.targets), "")
+        for _, chances in compute_rows(policy.log_probabilities, rows):
+            total -= float(chances.sum())
+            advance(len(chances), "")
     return require_finite(total / targets)
-
-
-def _answer_tokens(examples: Sequence[Example]) -> int:
-    return sum(len(answer) for example in examples for answer in example.answers)

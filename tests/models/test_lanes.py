@@ -1,0 +1,58 @@
+import threading
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from packtrain.examples import Example
+from packtrain.models import lanes
+from packtrain.models.backbone import Backbone
+from packtrain.models.packing import pack
+from packtrain.models.roles import Policy
+from packtrain.settings.steps import LoraSettings
+from packtrain.training import sft
+from tests import plain, tiny
+
+pytestmark = pytest.mark.skipif(torch.get_num_threads() < 2, reason="lanes need two cores")
+
+
+def test_a_row_that_would_leave_a_lane_idle_gets_all_the_cores():
+    assert lanes.schedule([100, 900, 110]) == ([1], [2, 0])
+    assert lanes.schedule([100]) == ([0], [])
+    assert lanes.schedule([100, 200, 100]) == ([], [1, 0, 2])
+
+
+@given(st.lists(st.integers(1, 30), min_size=1))
+def test_results_are_joined_in_the_rows_order(lengths):
+    rows = pack([Example([number] * length) for number, length in enumerate(lengths)], 1, torch.device("cpu"))
+    assert torch.equal(lanes.over_rows(lambda row: row.ids, rows), torch.cat([row.ids for row in rows]))
+
+
+def test_lanes_run_at_once_with_the_callers_gradient_setting_and_leave_it_its_cores():
+    rows, cores, meeting = (
+        pack([Example([1])] * 2, 1, torch.device("cpu")),
+        torch.get_num_threads(),
+        threading.Barrier(2),
+    )
+
+    def meet(_row):
+        meeting.wait(timeout=60)
+        return torch.is_grad_enabled(), torch.get_num_threads()
+
+    with torch.no_grad():
+        assert [seen for _, seen in lanes.compute_rows(meet, rows)] == [(False, cores // 2)] * 2
+    assert torch.get_num_threads() == cores
+
+
+def test_gradients_repeat_exactly_and_equal_those_of_one_lane(llama, monkeypatch):
+    def gradients():
+        policy = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraSettings(), 0))
+        policy.backbone.budget = 30
+        sft.backward(policy, tiny.random_examples(30))
+        return torch.cat([weight.grad.flatten() for weight in policy.parameters()])
+
+    first = gradients()
+    assert all(torch.equal(gradients(), first) for _ in range(3))
+    monkeypatch.setattr(lanes, "MAX_IMBALANCE", 0)
+    plain.assert_close(gradients(), first, 1e-5)
