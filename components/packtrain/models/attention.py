@@ -4,8 +4,9 @@ The model is called with `attend=`, an object that knows which tokens may see wh
 whole row is ever built, and the same layers serve training and generation.
 """
 
+import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -15,6 +16,10 @@ from transformers import AttentionInterface
 from packtrain.examples import Example
 
 IMPLEMENTATION = "packtrain"
+
+# At ordinary lengths torch's CPU kernel computes the half that causality masks. A few blocks skip most of it.
+CPU_BLOCK_TOKENS = 96
+CPU_BLOCKS = 4
 
 
 class Attend(Protocol):
@@ -31,36 +36,52 @@ def _dispatch(
 AttentionInterface.register(IMPLEMENTATION, _dispatch)
 
 
+class _Block(NamedTuple):
+    """Consecutive tokens of a row, which see each other causally."""
+
+    length: int
+    earlier: list[int]  # the blocks that they see whole
+    mask: Tensor | None  # over those blocks and this one
+
+
 class PackedAttention:
     """An answer sees its prompt and itself, and nothing else in the row."""
 
     def __init__(self, examples: Sequence[Example], device: torch.device) -> None:
-        self._lengths: list[int] = []
-        self._branches: dict[int, tuple[int, Tensor]] = {}  # an answer's segment → its prompt's, and a mask
+        self._device = device
+        self._blocks: list[_Block] = []
         for example in examples:
-            if len(example.answers) <= 1:  # an ordinary causal sequence
-                self._lengths.append(example.tokens)
+            if len(example.answers) <= 1:
+                self._add(example.tokens, [])
                 continue
-            root, prefix = len(self._lengths), len(example.prompt)
-            self._lengths.append(prefix)
-            for length in map(len, example.answers):
-                visible = torch.ones(length, prefix + length, dtype=torch.bool, device=device).tril(prefix)
-                self._branches[len(self._lengths)] = (root, visible)
-                self._lengths.append(length)
+            prompt = self._add(len(example.prompt), [])
+            for answer in example.answers:
+                self._add(len(answer), prompt)
 
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        queries, keys, values = (part.split(self._lengths, dim=2) for part in (query, key, value))
+        lengths = [block.length for block in self._blocks]
+        queries, keys, values = (part.split(lengths, dim=2) for part in (query, key, value))
         outputs = []
-        for segment, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
-            visible = None
-            if segment in self._branches:
-                root, visible = self._branches[segment]
-                k, v = torch.cat([keys[root], k], dim=2), torch.cat([values[root], v], dim=2)
+        for block, q, k, v in zip(self._blocks, queries, keys, values, strict=True):
+            if block.earlier:
+                k = torch.cat([*(keys[index] for index in block.earlier), k], dim=2)
+                v = torch.cat([*(values[index] for index in block.earlier), v], dim=2)
             output = scaled_dot_product_attention(
-                q, k, v, attn_mask=visible, is_causal=visible is None, scale=scale, enable_gqa=True
+                q, k, v, attn_mask=block.mask, is_causal=block.mask is None, scale=scale, enable_gqa=True
             )
             outputs.append(output.transpose(1, 2))
         return torch.cat(outputs, dim=1)
+
+    def _add(self, tokens: int, earlier: list[int]) -> list[int]:
+        """Append tokens that continue the blocks `earlier`, and return the blocks of the whole sequence."""
+        count = min(CPU_BLOCKS, math.ceil(tokens / CPU_BLOCK_TOKENS)) if self._device.type == "cpu" else 1
+        for number in range(count):
+            length = (tokens + number) // count
+            before = sum(self._blocks[index].length for index in earlier)
+            mask = torch.ones(length, before + length, dtype=torch.bool, device=self._device) if before else None
+            self._blocks.append(_Block(length, earlier, None if mask is None else mask.tril_(before)))
+            earlier = [*earlier, len(self._blocks) - 1]
+        return earlier
 
 
 class KeyValueCache:
