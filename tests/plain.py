@@ -24,15 +24,22 @@ def all_log_probabilities(model, examples, temperature=1.0):
     return torch.cat([log_probabilities(model, *sequence, temperature) for sequence in sequences(examples)])
 
 
+def hidden(model, ids, **inputs):
+    return model(input_ids=torch.tensor([ids]), output_hidden_states=True, **inputs).hidden_states[-1][0]
+
+
 def head_outputs(model, adapter, ids, **inputs):
     """The score head's output at every token."""
     head = load_file(adapter / "score_head.safetensors")
-    hidden = model(input_ids=torch.tensor([ids]), output_hidden_states=True, **inputs).hidden_states[-1][0]
-    return hidden @ head["weight"][0] + head["bias"]
+    return hidden(model, ids, **inputs) @ head["weight"][0] + head["bias"]
+
+
+def adapter_weights(model):
+    return [weight for name, weight in model.named_parameters() if "lora_" in name]
 
 
 def adapter_gradients(model):
-    return [weight.grad for name, weight in model.named_parameters() if "lora_" in name]
+    return [weight.grad for weight in adapter_weights(model)]
 
 
 def assert_close(actual, expected, tolerance=1e-4):

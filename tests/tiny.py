@@ -71,7 +71,11 @@ def config(family, **options):
 
 def save_model(family, folder, dtype=torch.float32, **options):
     torch.manual_seed(0)
-    hf.AutoModelForCausalLM.from_config(config(family, **options)).to(dtype).save_pretrained(folder)
+    model = hf.AutoModelForCausalLM.from_config(config(family, **options))
+    for weight in model.parameters():
+        if weight.ndim == 1:  # norms start at 1 and biases at 0, where leaving them out would not show
+            weight.data += 0.1 * torch.randn_like(weight)
+    model.to(dtype).save_pretrained(folder)
     byte_tokenizer().save_pretrained(folder)
     return folder
 

@@ -28,9 +28,8 @@ def test_advantages_of_three_tokens_beside_an_answer_of_one():
     # Surprises: -0.05 + 0.2 - 0.5 = -0.35;  0.02 + 1 - 0.2 = 0.82;  1.99 + 0 - 1 = 0.99.
     # Backwards: 0.99;  0.82 + 0.95 * 0.99 = 1.7605;  -0.35 + 0.95 * 1.7605 = 1.322475.
     rewards, values = tensor([-0.05, 0.02, 1.99, -1.1]), tensor([0.5, 0.2, 1.0, 0.4])
-    advantages, returns = losses.estimate_advantages(rewards, values, tensor([3, 1]))
+    advantages = losses.estimate_advantages(rewards, values, tensor([3, 1]))
     assert close(advantages, [1.322475, 1.7605, 0.99, -1.5])
-    assert close(returns, [1.822475, 1.9605, 1.99, -1.1])
 
 
 def test_whitening():

@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import pytest
@@ -37,6 +38,20 @@ def examples_of(rollout):
     return [example for row in rollout.rows for example in row.examples]
 
 
+def values_of(models, rollout):
+    return torch.cat([models.value.values(row) for row in rollout.rows]).detach()
+
+
+def plain_descent(weights, loss):
+    optimizer = torch.optim.Adam(weights, lr=SETTINGS.learning_rate)
+    for _ in range(SETTINGS.epochs):
+        loss().mean().backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+    return weights
+
+
 def flat(role):
     return torch.cat([weight.detach().flatten() for weight in role.parameters()])
 
@@ -61,7 +76,7 @@ def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_mod
     plain.assert_close(rollout.log_probabilities, sampled)
     plain.assert_close(rollout.kl, sampled - plain.all_log_probabilities(plain.load(fluent_model), examples, 0.7))
     values = [plain.head_outputs(value, tmp_path / "value", p + a)[len(p) - 1 : -1] for p, a in sequences]
-    plain.assert_close(rollout.values, torch.cat(values))
+    plain.assert_close(values_of(models, rollout), torch.cat(values))
     as_text = [p + models.template.answer_ids(models.template.decode(a)) for p, a in sequences]
     scores = [plain.head_outputs(scorer, reward_folder, ids)[-1] for ids in as_text]
     plain.assert_close(rollout.scores, torch.stack(scores))
@@ -73,36 +88,34 @@ def test_an_update_equals_plain_ppo_however_the_batch_is_cut(make_models, fluent
     models.policy.backbone.budget = budget
     tiny.disturb(models.policy).save(tmp_path / "policy")
     rollout = roll_out(models, PROMPTS, SETTINGS, [0])
-    rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, SETTINGS.kl)
-    advantages = losses.whiten(losses.estimate_advantages(rewards, rollout.values, rollout.lengths).advantages)
-    model = plain.load(fluent_model, tmp_path / "policy")
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.Adam(weights, lr=SETTINGS.learning_rate)
-    for _ in range(SETTINGS.epochs):
-        current = plain.all_log_probabilities(model, examples_of(rollout), SETTINGS.temperature)
-        losses.policy_loss(current, rollout.log_probabilities.cpu(), advantages.cpu()).mean().backward()
-        torch.nn.utils.clip_grad_norm_(weights, 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
+    policy, critic = (plain.load(fluent_model, tmp_path / name) for name in ("policy", "reward"))
+    head, examples = copy.deepcopy(models.value.head).cpu(), examples_of(rollout)
+
+    def values():
+        sequences = plain.sequences(examples)
+        return torch.cat([head(plain.hidden(critic, p + a))[len(p) - 1 : -1, 0] for p, a in sequences])
+
+    def policy_loss():
+        current = plain.all_log_probabilities(policy, examples, SETTINGS.temperature)
+        return losses.policy_loss(current, rollout.log_probabilities.cpu(), losses.whiten(advantages))
+
+    earlier = values().detach()
+    rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, SETTINGS.kl).cpu()
+    advantages = losses.estimate_advantages(rewards, earlier, rollout.lengths.cpu())
     Learner(models, SETTINGS).update(rollout)
-    plain.assert_close(models.policy.parameters(), weights)
+    plain.assert_close(models.policy.parameters(), plain_descent(plain.adapter_weights(policy), policy_loss))
+    weights = [*plain.adapter_weights(critic), *head.parameters()]
+    plain_descent(weights, lambda: losses.value_loss(values(), earlier, earlier + advantages))
+    plain.assert_close(models.value.parameters(), weights)
 
 
-def test_value_starts_as_the_reward_model_and_only_it_and_the_policy_move(make_models):
+def test_value_starts_as_the_reward_model_which_like_the_reference_never_moves(make_models):
     models = make_models()
     assert torch.equal(flat(models.value), flat(models.reward))
-    rollout, policy, reward = (
-        roll_out(models, PROMPTS, SETTINGS, [0]),
-        flat(models.policy),
-        flat(models.reward),
-    )
+    rollout, reward = roll_out(models, PROMPTS, SETTINGS, [0]), flat(models.reward)
     reference = models.reference.log_probabilities(rollout.rows[0])
-    rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, SETTINGS.kl)
-    returns = losses.estimate_advantages(rewards, rollout.values, rollout.lengths).returns
     Learner(models, SETTINGS).update(rollout)
-    values = torch.cat([models.value.values(row) for row in rollout.rows])
-    assert (values - returns).square().mean() < (rollout.values - returns).square().mean()
-    assert not torch.equal(flat(models.policy), policy)
+    assert not torch.equal(flat(models.value), reward)
     assert torch.equal(flat(models.reward), reward)
     assert torch.equal(models.reference.log_probabilities(rollout.rows[0]), reference)
 

@@ -3,6 +3,7 @@ import torch
 
 from packtrain.data.shards import Shard, write_shard
 from packtrain.errors import Failure
+from packtrain.models import attention
 from packtrain.models.backbone import Backbone
 from packtrain.models.roles import Policy
 from packtrain.settings.steps import FitSettings, LoraSettings
@@ -21,8 +22,10 @@ def shard(tmp_path):
 
 
 @pytest.mark.parametrize("budget", [1, 40, 1000])
-def test_loss_and_gradient_are_the_whole_batchs_mean_however_it_is_cut(any_model, tmp_path, budget):
-    policy, batch = tiny.disturb(new_policy(any_model)), tiny.random_examples(5, answers=(1, 6))
+def test_loss_and_gradient_are_the_whole_batchs_mean_however_it_is_cut(any_model, tmp_path, budget, monkeypatch):
+    monkeypatch.setattr(attention, "CPU_BLOCK_TOKENS", 4)
+    backbone, batch = Backbone(any_model, "float32"), tiny.random_examples(5, answers=(1, 6))
+    policy = tiny.disturb(Policy.new(backbone, LoraSettings(targets=backbone.family.layers), 0))
     policy.backbone.budget = budget
     policy.save(tmp_path)
     model = plain.load(any_model, tmp_path)

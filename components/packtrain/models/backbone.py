@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from packtrain.errors import BadInput, first_line
 from packtrain.examples import Example
-from packtrain.models import attention, hardware
+from packtrain.models import attention, hardware, shortcuts
 from packtrain.models.families import family_of, window
 from packtrain.models.packing import Row, pack
 from packtrain.settings.steps import LoraSettings, Precision
@@ -50,6 +50,7 @@ class Backbone:
             device_map=self.device,
         )
         self.model.requires_grad_(False).eval()  # and it stays so: dropout is off everywhere
+        shortcuts.install(self.model)
         self.head: Tensor = self.model.get_output_embeddings().weight
         self._peft: Any = None
         self._active: str | None = None
@@ -104,9 +105,10 @@ class Backbone:
         states: Tensor = output.last_hidden_state
         return states
 
-    def read(self, adapter: str | None, row: Row, places: Tensor) -> Tensor:
+    def read(self, adapter: str | None, row: Row, places: Tensor, attend: attention.Attend | None = None) -> Tensor:
         """The last layer's states at some places of a packed row: [places, width]."""
-        return self.hidden(adapter, row.ids[None], row.positions[None], row.attention)[0, places]
+        with shortcuts.reading_only(places.unique()):
+            return self.hidden(adapter, row.ids[None], row.positions[None], attend or row.attention)[0, places]
 
     def _switch(self, adapter: str | None) -> None:
         self._peft.base_model.set_adapter([adapter] if adapter else [])

@@ -87,7 +87,7 @@ def _prefill(policy: Policy, prompts: Sequence[list[int]], cache: KeyValueCache)
     def fill(row: Row) -> Tensor:
         lengths = torch.tensor([example.tokens for example in row.examples], device=backbone.device)
         attend = cache.filling(row.attention, row.first_example + torch.repeat_interleave(lengths), row.positions)
-        return backbone.hidden(policy.adapter, row.ids[None], row.positions[None], attend)[0, lengths.cumsum(0) - 1]
+        return backbone.read(policy.adapter, row, lengths.cumsum(0) - 1, attend)
 
     return over_rows(fill, backbone.pack(Example(prompt) for prompt in prompts))
 

@@ -4,19 +4,12 @@ Losses are returned for each token or pair. The caller sums them and divides by 
 the result does not depend on micro-batches.
 """
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 CLIP = 0.2
 LAMBDA = 0.95  # and no discount
-
-
-class Estimates(NamedTuple):
-    advantages: Tensor
-    returns: Tensor
 
 
 def ranking_loss(scores: Tensor, pairs: Tensor) -> Tensor:
@@ -30,7 +23,7 @@ def token_rewards(scores: Tensor, kl: Tensor, lengths: Tensor, kl_coefficient: f
     return (-kl_coefficient * kl).index_add(0, lengths.cumsum(0) - 1, scores)
 
 
-def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Estimates:
+def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Tensor:
     """Generalised advantage estimation. rewards, values: [tokens], answer after answer; lengths: [answers]."""
     real = torch.arange(int(lengths.max()) + 1, device=lengths.device) < lengths[:, None]
     reward, value = (part.new_zeros(real.shape).masked_scatter(real, part) for part in (rewards, values))
@@ -38,7 +31,7 @@ def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Est
     for step in reversed(range(real.shape[1] - 1)):
         surprise = reward[:, step] + value[:, step + 1] - value[:, step]
         advantage[:, step] = surprise + LAMBDA * advantage[:, step + 1]
-    return Estimates(advantage[real], advantage[real] + values)
+    return advantage[real]
 
 
 def whiten(values: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
 """Proximal policy optimization against the reward model."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from packtrain.examples import Prompt
@@ -52,26 +54,43 @@ class Learner:
         self.kl_coefficient = settings.kl
 
     def update(self, rollout: Rollout) -> Figures:
-        policy, value, settings = self._models.policy, self._models.value, self._settings
+        settings = self._settings
         rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, self.kl_coefficient)
-        advantages, returns = losses.estimate_advantages(rewards, rollout.values, rollout.lengths)
-        advantages = losses.whiten(advantages)
-
-        def policy_loss(row: Row) -> Tensor:
-            current = policy.log_probabilities(row, settings.temperature)
-            return losses.policy_loss(current, rollout.log_probabilities[row.span], advantages[row.span])
-
-        def value_loss(row: Row) -> Tensor:
-            return losses.value_loss(value.values(row), rollout.values[row.span], returns[row.span])
-
-        for _ in range(settings.epochs):
-            self._policy_optimizer.step(backpropagate(policy.parameters(), rollout.rows, policy_loss, len(rewards)))
-            self._value_optimizer.step(backpropagate(value.parameters(), rollout.rows, value_loss, len(rewards)))
+        advantages = self._update_value(rollout, rewards)
+        self._update_policy(rollout, losses.whiten(advantages))
         figures = _figures(rollout)
         if settings.kl_target:
             episodes = len(rollout.lengths)
             self.kl_coefficient = losses.adapt_kl(self.kl_coefficient, figures["kl"], settings.kl_target, episodes)
         return figures
+
+    def _update_value(self, rollout: Rollout, rewards: Tensor) -> Tensor:
+        """Returns the advantages. The values behind them come from the first epoch, which saves a pass."""
+        value = self._models.value
+        earlier, advantages = torch.empty_like(rewards), torch.empty_like(rewards)
+
+        def loss(row: Row, first: bool) -> Tensor:
+            current, span = value.values(row), row.span
+            if first:
+                lengths = rollout.lengths[row.first_example : row.first_example + len(row.examples)]
+                earlier[span] = current.detach()
+                advantages[span] = losses.estimate_advantages(rewards[span], current.detach(), lengths)
+            return losses.value_loss(current, earlier[span], returns=earlier[span] + advantages[span])
+
+        for epoch in range(self._settings.epochs):
+            mean = backpropagate(value.parameters(), rollout.rows, partial(loss, first=epoch == 0), len(rewards))
+            self._value_optimizer.step(mean)
+        return advantages
+
+    def _update_policy(self, rollout: Rollout, advantages: Tensor) -> None:
+        policy = self._models.policy
+
+        def loss(row: Row) -> Tensor:
+            current = policy.log_probabilities(row, self._settings.temperature)
+            return losses.policy_loss(current, rollout.log_probabilities[row.span], advantages[row.span])
+
+        for _ in range(self._settings.epochs):
+            self._policy_optimizer.step(backpropagate(policy.parameters(), rollout.rows, loss, len(advantages)))
 
 
 def _figures(rollout: Rollout) -> Figures:

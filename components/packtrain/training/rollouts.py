@@ -47,7 +47,6 @@ class Rollout(NamedTuple):
     scores: Tensor  # [answers], less the penalty if unfinished
     log_probabilities: Tensor  # [tokens], answer after answer
     kl: Tensor  # [tokens], the policy's log-probability less the reference's
-    values: Tensor  # [tokens]
 
 
 @torch.no_grad()
@@ -69,7 +68,6 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings
         scores=scores - settings.unfinished_penalty * ~finished,
         log_probabilities=sampled,
         kl=sampled - reference,
-        values=over_rows(models.value.values, rows),
     )
 
 
