@@ -1,5 +1,8 @@
 """Failures that are told in one sentence, without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Failure(Exception):
     """Work could not go on, for a reason that the message gives."""
@@ -16,3 +19,14 @@ class BadInput(Failure):
 def first_line(error: BaseException) -> str:
     """A library's message, cut to fit inside a sentence of ours."""
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
+@contextmanager
+def loading(what: str) -> Iterator[None]:
+    """Around a library's reading of a user's model, for which each raises errors of its own kinds."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError) or "memory" in first_line(error).lower():
+            raise  # the machine's fault, and not the model's
+        raise BadInput(f"{what} does not load ({first_line(error)}): mend it, or copy the model again.") from None

@@ -1,15 +1,18 @@
 from collections import Counter
 from itertools import islice
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from packtrain.data.preparation import Packer
 from packtrain.data.records import Dropped, Question
-from packtrain.data.shards import Shard, read_prompts, write_prompts, write_shard
+from packtrain.data.shards import Shard, read_prompts, read_text_pairs, write_prompts, write_shard
+from packtrain.data.sources import find_files, read_questions
 from packtrain.data.splits import Split
 from packtrain.data.template import Template
 from packtrain.examples import Turn, ask
+from packtrain.training.reward import longer_wins
 from tests import tiny
 
 
@@ -49,16 +52,25 @@ def test_prompts_read_back(tmp_path):
     assert read_prompts(tmp_path / "ppo") == prompts
 
 
-def test_what_max_length_costs_is_counted(tmp_path):
+def test_what_max_length_costs_is_counted_once(tmp_path):
     long = "phone " * 50
     pairs = dict.fromkeys([(long + "a", long + "b"), (long + "a", "Yes.")])
     no_room = (Turn("system", long), Turn("user", "Why?"))
     questions = [Question(ask(long), b"1", pairs=pairs), Question(no_room, b"2", pairs=pairs)]
-    packer = Packer(Template(tiny.byte_tokenizer(), "plain"), 32, Dropped())
-    assert packer.write(Split("reward"), questions, tmp_path) == 1
+    packer = Packer(Template(tiny.byte_tokenizer(), "plain"), 32)
+    assert [packer.write(Split(stage, True), questions, tmp_path) for stage in ("reward", "judge")] == [1, 1]
+    assert read_text_pairs(tmp_path / "judge-held-out", 9) == [(ask(long), long + "a", "Yes.")]
     assert packer.dropped == {
         "pair made identical by max_length": 1,
         "question with no room for an answer in max_length": 1,
     }
     assert packer.shortened == {"prompts": 1, "answers": 2}
-    assert len(Shard(tmp_path / "reward")[0].answers) == 2
+    assert len(Shard(tmp_path / "reward-held-out")[0].answers) == 2
+
+
+@pytest.mark.parametrize("max_length", [128, 1024])
+def test_longer_wins_on_a_real_dump_does_not_depend_on_the_cut(assets, tmp_path, max_length):
+    questions = read_questions(find_files(str(assets / "data/stackexchange/beer.Posts.xml")), Dropped())
+    packer = Packer(Template(tiny.byte_tokenizer(), "plain"), max_length)
+    pairs = packer.write(Split("reward", True), [item for item in questions if item.pairs], tmp_path)
+    assert longer_wins(read_text_pairs(tmp_path / "reward-held-out", pairs)) == pytest.approx(0.65, abs=0.03)

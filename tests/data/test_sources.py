@@ -145,8 +145,8 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, name, content)
     ("content", "message"),
     [
         ("", "is empty"),
-        (lines([{"text": "a", "label": 1}]), "has the fields text, label, which is no known layout"),
-        ("prompt,chosen,rejected\na,b,c\n", "has no JSON object"),
+        (lines([{"text": "a", "label": 1}]), "has the fields text, label, which are no known layout"),
+        ("prompt,chosen,rejected\na,b,c\n", "one JSON object on each line"),
         (lines(ROWS).encode("utf-16"), "not UTF-8"),
         (lines(ROWS).encode("cp1252", "replace"), "not UTF-8"),
         (json.dumps(ROWS, indent=1)[:-20], "not valid JSON"),
@@ -177,8 +177,9 @@ def test_a_few_bad_rows_are_skipped_and_counted(tmp_path):
 
 def test_folders_and_globs(tmp_path):
     folder = tmp_path / "export [1]"
-    folder.mkdir()
-    for name in ("b.jsonl", "a.json", "Posts.xml", "Users.xml", "notes.txt", "._b.jsonl"):
+    hidden = ("._b.jsonl", ".ipynb_checkpoints/b.jsonl", "packtrain-store/plan.json")
+    for name in ("b.jsonl", "a.json", "Posts.xml", "Users.xml", "notes.txt", *hidden):
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch()
     assert [file.name for file in find_files(str(folder))] == ["Posts.xml", "a.json", "b.jsonl"]
     assert [file.name for file in find_files(f"{folder}/*.json*")] == ["a.json", "b.jsonl"]
@@ -191,3 +192,11 @@ def test_every_row_is_a_pair_or_is_counted(tmp_path_factory, rows):
     fields = [dict(zip(("prompt", "chosen", "rejected"), row, strict=True)) for row in rows]
     questions, dropped = read(saved(tmp_path_factory.mktemp("rows"), lines(fields)))
     assert count(questions)["pairs"] + dropped.total() == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("beer.7z", "unpack it"), ("a.zip", "unpack it"), ("a.parquet", "export")]
+)
+def test_other_containers_are_told_what_to_do(tmp_path, name, message):
+    with pytest.raises(BadInput, match=message):
+        read(saved(tmp_path, b"\xff\x00", name))

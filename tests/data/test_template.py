@@ -80,6 +80,7 @@ def test_a_space_at_the_join_changes_nothing(make, name):
 @pytest.mark.parametrize("name", ["plain", "question-answer", "chat"])
 def test_a_saved_tokenizer_prompts_alike_in_plain_transformers(tmp_path, name):
     tiny.byte_tokenizer(chat_template=tiny.CHAT_TEMPLATE).save_pretrained(tmp_path)
+    tiny.config("llama").save_pretrained(tmp_path)
     template = Template.load(tmp_path, name)
     (tmp_path / "chat_template.jinja").unlink()  # as a merge leaves it behind
     write_prompting(tmp_path, template.tokenizer.chat_template, tiny.END, template.end_ids, SamplingSettings())
@@ -104,6 +105,7 @@ def test_a_quoted_end_token_stays_text():
 
 def test_several_end_tokens_are_all_honoured(tmp_path):
     tiny.byte_tokenizer(chat_template=tiny.CHAT_TEMPLATE).save_pretrained(tmp_path)
+    tiny.config("llama").save_pretrained(tmp_path)
     (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [0, 1]}))
     template = Template.load(tmp_path)
     assert template.end_ids == [2, 0, 1]  # first, the one with which the template closes a turn

@@ -52,6 +52,7 @@ def test_repetition_and_variety():
     side = Side([Answer("a b c a b c", 6, True), Answer("A b c d", 4, True)], [0, 0])
     assert side.repetition == (1 / 4 + 0) / 2  # abc bca cab abc; abc bcd
     assert side.variety == 4 / 5
+    assert side.echo == (3 / 6 + 0) / 2
     assert Side([Answer("好好好好好好", 6, True)], [0]).repetition == 3 / 4
 
 
@@ -108,3 +109,8 @@ def test_a_lead_that_cannot_be_told_from_length_is_refused():
 @pytest.mark.parametrize("accuracy", [wilson(0.5, 500), wilson(0.3, 500), wilson(0.65, 20)])
 def test_a_trained_judge_no_better_than_chance_passes_nothing(accuracy):
     assert failed(comparison(answers(1), lead=9), accuracy) == ["Judge"]
+
+
+def test_a_model_that_harps_on_a_word_is_refused_though_no_phrase_recurs():
+    harping = [item._replace(text=", superb ".join(item.text.split())) for item in answers(1)]
+    assert failed(comparison(harping)) == ["Repetition"]

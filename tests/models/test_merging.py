@@ -3,11 +3,12 @@ import json
 import pytest
 import torch
 import transformers as hf
+from peft import LoraModel
 from safetensors.torch import load_file, save_file
 
 from packtrain.errors import BadInput, Failure
 from packtrain.models.backbone import Backbone
-from packtrain.models.merging import check_logits, merge, write_prompting
+from packtrain.models.merging import check_logits, merge, round_fairly, write_prompting
 from packtrain.models.roles import Policy
 from packtrain.settings.steps import LoraSettings, SamplingSettings
 from tests import plain, tiny
@@ -72,7 +73,7 @@ def test_a_model_that_lacks_the_adapter_fails_the_check(tmp_path, dtype):
     base = tiny.save_model("llama", tmp_path / "base", dtype)
     merged(base, tmp_path)
     with pytest.raises(Failure, match="explains only"):
-        check_logits(base, PROBE, logits(plain.load(base, tmp_path / "adapter")), dtype)
+        check_logits(plain.load(base), PROBE, logits(plain.load(base, tmp_path / "adapter")), dtype)
 
 
 def test_quantized_weights_are_refused(tmp_path):
@@ -89,3 +90,26 @@ def test_missing_weights_are_not_made_up(tmp_path):
     save_file(weights, base / "model.safetensors")
     with pytest.raises(BadInput, match=r"lacks weights such as lm_head\.weight"):
         Backbone(base, "float32")
+
+
+def test_a_lost_adapter_is_noticed_though_rounding_would_hide_it(tmp_path, monkeypatch):
+    base = tiny.save_model("llama", tmp_path / "base", torch.bfloat16)
+    policy = Policy.new(Backbone(base, "float32"), LoraSettings(), 0)
+    for weight in policy.parameters():
+        weight.data += 5e-4
+    policy.save(tmp_path / "adapter")
+    merge(base, tmp_path / "adapter", tmp_path / "merged", PROBE)
+    check_logits(plain.load(base), PROBE, logits(plain.load(base, tmp_path / "adapter")), torch.bfloat16)
+    monkeypatch.setattr(LoraModel, "merge_and_unload", LoraModel.unload)
+    with pytest.raises(Failure, match="explains only"):
+        merge(base, tmp_path / "adapter", tmp_path / "lost", PROBE)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("steps", [0.1, -0.1, 0.7, 0.0])
+def test_a_change_under_one_step_of_the_format_survives_on_average(dtype, steps):
+    step = torch.finfo(dtype).eps  # between 1 and 2
+    rounded = round_fairly(torch.full((100_000,), 1.5 + steps * step), dtype, torch.Generator().manual_seed(0))
+    moved = (rounded.double() - 1.5) / step
+    assert moved.mean().item() == pytest.approx(steps, abs=0.005)
+    assert moved.abs().max() <= 1

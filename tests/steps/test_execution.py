@@ -130,3 +130,41 @@ def test_gpt2_in_bfloat16_with_a_ready_judge_on_a_store_that_is_not_a_folder(tin
     assert abs(results["ppo"].metrics["first_kl"]) < 1e-3
     assert results["judge"].metrics["held_out_pairs"] == 64
     assert "not trained here" in (plan.folder / "report.html").read().decode()
+
+
+def test_a_registered_model_keeps_its_evaluation_when_the_judge_changes(tiny_recipe, store):
+    first, again = run(plan_for(tiny_recipe, store)), run(plan_for(tiny_recipe, store, "judge.max_steps=1"))
+    assert rerun(again) == ["judge", "promote"]
+    assert again["evaluate"].uri == first["evaluate"].uri
+    assert "version 1 already" in again["promote"].metrics["reason"]
+
+
+def test_a_promotion_is_never_taken_from_an_earlier_run(tiny_recipe, store):
+    run(plan_for(tiny_recipe, store))
+    shutil.rmtree(store / "models")
+    assert run(plan_for(tiny_recipe, store))["promote"].metrics["promoted"]
+    assert current(store)["version"] == 1
+
+
+def test_a_lost_baseline_is_refused_before_training(tiny_recipe, store):
+    shutil.rmtree(run(plan_for(tiny_recipe, store))["merge-ppo"].uri)
+    with pytest.raises(BadInput, match="version 1, is missing or damaged: restore"):
+        plan_for(tiny_recipe, store)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("generation_config.json", lambda text: text[:-3], "generation_config.json does not load"),
+        ("config.json", lambda text: text.replace('"vocab_size": 640', '"vocab_size": 99'), "99 embeddings"),
+        ("config.json", lambda text: text.replace('"hidden_size": 48', '"hidden_size": "x"'), "config in"),
+        ("chat_template.jinja", lambda _: "{{ raise_exception('Needs a system turn') }}", "Needs a system turn"),
+        ("tokenizer.json", lambda text: text[:99], "tokenizer in"),
+    ],
+)
+def test_a_broken_model_folder_is_refused_by_prepare(tiny_recipe, llama, tmp_path, file, change, message):
+    broken = shutil.copytree(llama, tmp_path / "model") / file
+    broken.touch()
+    broken.write_text(change(broken.read_text()))
+    with pytest.raises(BadInput, match=message):
+        execute(plan_for(tiny_recipe, tmp_path / "store", f"model={broken.parent}"), "prepare")

@@ -10,8 +10,8 @@ from packtrain.store.files import Location
 from packtrain_pipelines.recipe_files import load_recipe
 from tests import tiny
 
-ALL = [step.name for step in PIPELINES["stackllama"]]
-FROM_PPO = ["ppo", "merge-ppo", "evaluate", "promote"]
+ALL = [step.name for step in PIPELINES["stackllama"]][:-1]  # `promote` is new in every run
+FROM_PPO = ["ppo", "merge-ppo", "evaluate"]
 
 
 @pytest.fixture
@@ -44,9 +44,9 @@ def test_until_takes_a_step_and_what_it_needs():
     [
         ("checkpoint_every=7", []),
         ("ppo.max_prompt_tokens=32", []),  # what it was by default
-        ("name=other", ["evaluate", "promote"]),
-        ("evaluate.prompts=9", ["evaluate", "promote"]),
-        ("judge.max_steps=3", ["judge", "evaluate", "promote"]),
+        ("name=other", ["evaluate"]),
+        ("evaluate.prompts=9", ["evaluate"]),
+        ("judge.max_steps=3", ["judge", "evaluate"]),
         ("ppo.kl=0", FROM_PPO),
         ("ppo.temperature=1", FROM_PPO),
         ("reward.batch_size=3", ["reward", "judge", *FROM_PPO]),
@@ -92,3 +92,8 @@ def test_data_need_only_feed_the_steps_that_will_run(plan, demo_data):
     assert list(plan(data=replies, until="sft").fingerprints) == ["prepare", "sft"]
     with pytest.raises(BadInput, match="No source feeds `reward`"):
         plan(data=replies)
+
+
+def test_the_order_of_files_does_not_count(plan, demo_data):
+    files = [str(demo_data / name) for name in ("pairs.jsonl", "replies.jsonl")]
+    assert changed(plan(data=files), plan(data=files[::-1])) == []

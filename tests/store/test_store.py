@@ -91,7 +91,9 @@ def test_a_newer_format_is_refused_and_left_alone(store, publish):
 
 def test_the_log_takes_one_entry_at_each_number_and_current_mirrors_it(store, publish):
     registry, models = Registry(store, "bot"), [publish(step) for step in "abc"]
-    entries = [Entry(version=n, uri=f"u{n}", run="r", report="", model=models[n], evaluation="e") for n in range(3)]
+    entries = [
+        Entry(version=n, uri=f"u{n}", run="r", report="", model=models[n], evaluation=models[n]) for n in range(3)
+    ]
     assert [registry.append(entry, after) for entry, after in zip(entries, (0, 0, 1), strict=True)] == [
         True,
         False,

@@ -92,9 +92,8 @@ def test_scores_survive_a_new_process_that_has_only_the_torch_stack(llama, tmp_p
 
 def test_a_tie_is_not_correct():
     paired_scores = torch.tensor([[2.0, 1.0], [1.0, 1.0], [0.0, 1.0], [1.0, 1.0]])
-    lengths = torch.tensor([[9, 3], [9, 3], [3, 3], [9, 3]])
-    metrics = reward.ranking_metrics(paired_scores, lengths)
-    assert metrics == {"accuracy": 0.25, "longer_wins": 0.75, "held_out_pairs": 4}
+    assert reward.ranking_metrics(paired_scores) == {"accuracy": 0.25, "held_out_pairs": 4}
+    assert reward.longer_wins([(ask("Q"), "long", worse) for worse in ("a", "ab", "same", "longer")]) == 0.5
 
 
 def test_it_learns_a_planted_preference_and_centres_the_preferred_answers(llama, tmp_path):
@@ -104,7 +103,7 @@ def test_it_learns_a_planted_preference_and_centres_the_preferred_answers(llama,
     scorer, settings = new_scorer(llama), FitSettings(epochs=4, batch_size=10, learning_rate=1e-2)
     metrics, _ = reward.train_reward(scorer, Shard(tmp_path / "train"), Shard(tmp_path / "held-out"), settings, 0)
     assert metrics["accuracy"] >= 0.9
-    assert (metrics["longer_wins"], metrics["pairs"], metrics["held_out_pairs"]) == (0, 240, 20)
+    assert (metrics["pairs"], metrics["held_out_pairs"]) == (240, 20)
     assert scores(scorer, examples[60:])[::2].mean().item() == pytest.approx(0, abs=1e-4)
 
 

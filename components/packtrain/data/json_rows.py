@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import IO, Any, NamedTuple
 
 from packtrain.data.records import Dropped, Question, split_key
@@ -43,14 +43,19 @@ class _BadRow(Exception):
 
 
 def recognise(stream: IO[bytes], name: str) -> Layout:
-    objects = [row.fields for row in islice(_rows(stream, name), ROWS_TO_RECOGNISE) if row.fields]
-    for fields in objects:
-        for layout in LAYOUTS:
-            if fields.keys() >= set(layout.fields):
+    rows = [row for row in islice(_rows(stream, name), ROWS_TO_RECOGNISE) if row.fields]
+    if not rows:
+        raise BadInput(f"{name} has no rows to read: give one JSON object on each line, or one JSON array of them.")
+    problem = f"the fields {', '.join(islice(rows[0].fields or (), 12))}, which are no known layout"
+    for row, layout in product(rows, LAYOUTS):
+        if set(layout.fields) <= set(row.fields or ()):
+            try:
+                _texts(row, layout)
                 return layout
-    found = f"has the fields {', '.join(islice(objects[0], 12))}" if objects else "has no JSON object on a line"
+            except _BadRow as reason:
+                problem = f"at {row.place} a {reason}"
     known = " or ".join("/".join(layout.fields) for layout in LAYOUTS)
-    raise BadInput(f"{name} {found}, which is no known layout: give rows of {known}.")
+    raise BadInput(f"{name} has {problem}: give rows of {known}, each a plain string.")
 
 
 def read_rows(stream: IO[bytes], name: str, layout: Layout, dropped: Dropped) -> Iterator[Question]:
@@ -58,7 +63,7 @@ def read_rows(stream: IO[bytes], name: str, layout: Layout, dropped: Dropped) ->
     for row in _rows(stream, name):
         total += 1
         try:
-            prompt, *answers = (_text(row, field) for field in layout.fields)
+            prompt, *answers = _texts(row, layout)
         except _BadRow as reason:
             dropped[str(reason)] += 1
             bad, first_bad = bad + 1, first_bad or f"{row.place}, a {reason}"
@@ -85,6 +90,10 @@ def _useless(prompt: str, answers: list[str]) -> str | None:
     if not all(answers):
         return "empty answer"
     return "pair of identical answers" if len(set(answers)) < len(answers) else None
+
+
+def _texts(row: Row, layout: Layout) -> list[str]:
+    return [_text(row, field) for field in layout.fields]
 
 
 def _text(row: Row, field: str) -> str:

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, pairwise
+from itertools import count, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from packtrain.examples import Example, Prompt, Turn
+
+TEXT_PAIRS = "pairs.jsonl"
+TextPair = tuple[Prompt, str, str]  # a prompt, the better answer, the worse one
 
 _ARRAYS = ("tokens", "segment_starts", "first_segments", "pairs", "first_pairs")
 
@@ -28,7 +32,7 @@ def write_shard(folder: Path, examples: Iterable[Example]) -> None:
         np.array(pairs, np.int32).reshape(-1, 2),
         np.array(first_pairs),
     )
-    folder.mkdir(parents=True)
+    folder.mkdir(exist_ok=True)
     for name, array in zip(_ARRAYS, arrays, strict=True):
         np.save(folder / f"{name}.npy", array)
 
@@ -84,11 +88,21 @@ def _batched(examples: Iterable[Example], size: int) -> Iterator[list[Example]]:
 
 def write_prompts(folder: Path, prompts: Sequence[Prompt]) -> None:
     """As text, because their limit belongs to `ppo`, and a judge or baseline may have another tokenizer."""
-    folder.mkdir(parents=True)
+    folder.mkdir(exist_ok=True)
     with (folder / "prompts.jsonl").open("w") as lines:
         lines.writelines(json.dumps(prompt) + "\n" for prompt in prompts)
 
 
 def read_prompts(folder: Path) -> list[Prompt]:
     with (folder / "prompts.jsonl").open() as lines:
-        return [tuple(Turn(*turn) for turn in json.loads(line)) for line in lines]
+        return [_prompt(json.loads(line)) for line in lines]
+
+
+def read_text_pairs(folder: Path, limit: int) -> list[TextPair]:
+    """A held-out shard's first pairs, uncut: for their true lengths, and for a judge with its own tokenizer."""
+    with (folder / TEXT_PAIRS).open() as lines:
+        return [(_prompt(turns), better, worse) for turns, better, worse in map(json.loads, islice(lines, limit))]
+
+
+def _prompt(turns: list[Any]) -> Prompt:
+    return tuple(Turn(*turn) for turn in turns)

@@ -17,12 +17,12 @@ from packtrain.data.json_rows import Layout
 from packtrain.data.records import Dropped, Question, merge_by_prompt
 from packtrain.errors import BadInput, first_line
 from packtrain.progress import progress
-from packtrain.store.files import Location
+from packtrain.store.files import DEFAULT_STORE, Location
 
 DUMP = Layout("stack-exchange-dump", ())
 
-# In a folder, a dump's other tables and an editor's hidden files are passed over.
-_DATA_FILE = re.compile(r"(?!\.).*(\.jsonl?|posts\.xml)(\.gz|\.bz2|\.xz)?", re.IGNORECASE)
+# In a folder, a dump's other tables are passed over.
+_DATA_FILE = re.compile(r".*(\.jsonl?|posts\.xml)(\.gz|\.bz2|\.xz)?", re.IGNORECASE)
 
 
 def find_files(uri: str) -> list[Location]:
@@ -32,11 +32,12 @@ def find_files(uri: str) -> list[Location]:
         return [place]
     if place.is_folder():
         files = [Location(place.fs, path) for path in sorted(place.fs.find(place.path))]
-        if files := [file for file in files if _DATA_FILE.fullmatch(file.name)]:
+        if files := [file for file in files if _DATA_FILE.fullmatch(file.name) and not _hidden(file, place)]:
             return files
         raise BadInput(f"The folder {place} has no .jsonl, .json or Posts.xml file: name the files to read.")
-    found = (Location(place.fs, path) for path in sorted(place.fs.glob(_pattern(place))))
-    matches = [match for match in found if not match.name.startswith(".")]  # as in a shell
+    base = _deepest_folder(place)  # only what follows it is a pattern: its own name may hold brackets
+    found = sorted(place.fs.glob(glob.escape(base.path) + place.path.removeprefix(base.path)))
+    matches = [match for path in found if not _hidden(match := Location(place.fs, path), base)]
     if not matches:
         raise BadInput(f"There is no data at {place}: correct the path.")
     return [file for match in matches for file in find_files(str(match))]
@@ -44,6 +45,10 @@ def find_files(uri: str) -> list[Location]:
 
 def recognise(file: Location) -> Layout:
     """The layout, from the start of the file."""
+    if file.name.lower().endswith((".7z", ".zip", ".tar", ".tgz", ".tar.gz")):
+        raise BadInput(f"{file} is an archive: unpack it, and give the Posts.xml or JSON files in it.")
+    if file.name.lower().endswith((".parquet", ".arrow", ".csv", ".tsv", ".xlsx")):
+        raise BadInput(f"{file} is in a format that is not read: export it as JSON Lines.")
     with _reading(file) as stream:
         opening = stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
     if not opening:
@@ -77,13 +82,16 @@ def _read(file: Location, dropped: Dropped) -> Iterator[Question]:
             yield from json_rows.read_rows(stream, str(file), layout, dropped)
 
 
-def _pattern(place: Location) -> str:
-    """Only what follows the deepest existing folder is a pattern: a folder's own name may hold brackets."""
-    folder = place.parent
-    while folder.path and not folder.is_folder():
-        folder = folder.parent
-    literal = glob.escape(folder.path)
-    return literal + place.path.removeprefix(folder.path)
+def _deepest_folder(place: Location) -> Location:
+    while place.path and not place.is_folder():
+        place = place.parent
+    return place
+
+
+def _hidden(file: Location, base: Location) -> bool:
+    """Editors keep stale copies under names with a dot, and the default store may lie beside the data."""
+    parts = file.path.removeprefix(base.path).split("/")
+    return any(part.startswith(".") or part == DEFAULT_STORE for part in parts)
 
 
 @contextmanager

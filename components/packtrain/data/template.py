@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer
+from jinja2 import TemplateError
+from transformers import AutoConfig, AutoTokenizer
 
-from packtrain.errors import BadInput, first_line
+from packtrain.errors import BadInput, first_line, loading
 from packtrain.examples import Example, Prompt, Turn, ask
 from packtrain.settings.steps import TemplateName
 
@@ -56,10 +57,14 @@ class Template:
 
     @classmethod
     def load(cls, folder: Path, name: TemplateName = "auto") -> "Template":
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        except Exception as error:  # the tokenizers library raises nothing more specific
-            raise BadInput(f"The tokenizer in {folder} does not load ({first_line(error)}): mend it.") from None
+        with loading(f"The config in {folder}"):
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = load_tokenizer(folder)
+        if len(tokenizer) > config.vocab_size:
+            raise BadInput(
+                f"The model in {folder} has {config.vocab_size} embeddings for {len(tokenizer)} tokens: "
+                "save it with its own tokenizer."
+            )
         if name == "chat" and not tokenizer.chat_template:
             raise BadInput("The model's tokenizer has no chat template: set `template: question-answer`.")
         return cls(tokenizer, name, _declared_ends(folder, len(tokenizer)))
@@ -90,7 +95,11 @@ class Template:
     def render(self, prompt: Prompt, answer: str | None = None) -> str:
         turns = prompt if answer is None else (*prompt, Turn("assistant", answer))
         messages = [{"role": turn.role, "content": turn.content.strip()} for turn in turns]
-        return str(self.tokenizer.apply_chat_template(messages, add_generation_prompt=answer is None, tokenize=False))
+        try:
+            text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=answer is None, tokenize=False)
+        except TemplateError as error:
+            raise BadInput(f"The chat template fails ({first_line(error)}): set `template: question-answer`.") from None
+        return str(text)
 
     def prompt_ids(self, prompt: Prompt) -> list[int]:
         return self._ids(self.render(prompt))
@@ -164,9 +173,20 @@ def _system(prompt: Prompt) -> Prompt:
     return prompt[:1] if prompt[0].role == "system" else ()
 
 
+def load_tokenizer(folder: Path) -> Any:
+    with loading(f"The tokenizer in {folder}"):
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    """A file such as `generation_config.json`, which a model need not have."""
+    with loading(str(file)):
+        return dict(json.loads(file.read_bytes())) if file.exists() else {}
+
+
 def _declared_ends(folder: Path, vocabulary: int) -> list[int]:
     ends: list[int] = []
-    for file in (folder / "generation_config.json", folder / "config.json"):
-        declared = json.loads(file.read_bytes()).get("eos_token_id") if file.exists() else None
+    for name in ("generation_config.json", "config.json"):
+        declared = read_config(folder / name).get("eos_token_id")
         ends += [declared] if isinstance(declared, int) else declared or []
     return [end for end in ends if 0 <= end < vocabulary]

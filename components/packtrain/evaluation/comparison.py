@@ -14,6 +14,7 @@ from packtrain.examples import Prompt
 
 Z_95 = 1.959964
 MIN_LEAD_SHARE = 0.1
+ECHO_WINDOW = 12  # words; without a window, any longer answer would seem to repeat more
 
 # Words, punctuation marks, and the characters of scripts that are written without spaces.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
@@ -61,10 +62,25 @@ class Side:
         distinct = [set(phrases) for phrases in self._phrases]
         return len(set().union(*distinct)) / sum(map(len, distinct))
 
+    @property
+    def echo(self) -> float:
+        """The share of an answer's words that stand among the few before them, on average.
+
+        It hears "a fascinating story and a fascinating history", in which no phrase of three recurs.
+        """
+        texts = ([word for word in words if word.isalnum()] for words in self._words)
+        return fmean(
+            sum(word in words[max(0, at - ECHO_WINDOW) : at] for at, word in enumerate(words)) / max(1, len(words))
+            for words in texts
+        )
+
+    @cached_property
+    def _words(self) -> list[list[str]]:
+        return [_WORD.findall(answer.text.lower()) for answer in self.answers]
+
     @cached_property
     def _phrases(self) -> list[list[tuple[str, ...]]]:
-        texts = (_WORD.findall(answer.text.lower()) for answer in self.answers)
-        return [[tuple(words[at : at + 3]) for at in range(max(1, len(words) - 2))] for words in texts]
+        return [[tuple(words[at : at + 3]) for at in range(max(1, len(words) - 2))] for words in self._words]
 
 
 @dataclass(frozen=True)

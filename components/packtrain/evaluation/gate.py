@@ -49,9 +49,12 @@ def _judge_beats_chance(accuracy: Interval) -> Check:
 
 
 def _avoids_repetition(comparison: Comparison) -> Check:
-    new, old = comparison.candidate.repetition, comparison.baseline.repetition
-    passed = new - old <= MAX_ADDED_REPETITION
-    figures = f"{new:.0%} of an answer's phrases are repeats, against the baseline's {old:.0%}."
+    new, old = comparison.candidate, comparison.baseline
+    passed = max(new.repetition - old.repetition, new.echo - old.echo) <= MAX_ADDED_REPETITION
+    figures = (
+        f"{new.echo:.0%} of an answer's words and {new.repetition:.0%} of its phrases are repeats, "
+        f"against the baseline's {old.echo:.0%} and {old.repetition:.0%}."
+    )
     return Check("Repetition", passed, figures if passed else f"The model repeats itself: {figures}")
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification
 
-from packtrain.data.preparation import TextPair
-from packtrain.data.template import Template
+from packtrain.data.shards import TextPair
+from packtrain.data.template import Template, load_tokenizer
 from packtrain.examples import Prompt
 from packtrain.models import hardware
 from packtrain.models.backbone import load_pretrained
@@ -43,7 +43,7 @@ class Classifier:
     """
 
     def __init__(self, folder: Path, label: str | None) -> None:
-        self._tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        self._tokenizer = load_tokenizer(folder)
         self._model = load_pretrained(
             AutoModelForSequenceClassification, folder, dtype=torch.float32, device_map=hardware.device()
         ).eval()
@@ -87,10 +87,8 @@ def judge_all(judge: Judge, prompts: Sequence[Prompt], answers: Sequence[str]) -
     return scores
 
 
-def agreement(judge: Judge, template: Template, pairs: Sequence[TextPair]) -> Figures:
+def agreement(judge: Judge, pairs: Sequence[TextPair]) -> Figures:
     """How often a judge ranks pairs as people did."""
     prompts = [prompt for prompt, _, _ in pairs for _ in range(2)]
     answers = [answer for _, better, worse in pairs for answer in (better, worse)]
-    scores = torch.tensor(judge_all(judge, prompts, answers))
-    lengths = torch.tensor([len(template.answer_ids(answer)) for answer in answers])
-    return ranking_metrics(scores.view(-1, 2), lengths.view(-1, 2))
+    return ranking_metrics(torch.tensor(judge_all(judge, prompts, answers)).view(-1, 2))

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from packtrain.errors import BadInput, first_line
+from packtrain.errors import BadInput, loading
 from packtrain.examples import Example
 from packtrain.models import attention, hardware, shortcuts
 from packtrain.models.families import family_of, window
@@ -22,12 +22,8 @@ from packtrain.settings.steps import LoraSettings, Precision
 
 def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
     """`from_pretrained`, except that weights that are missing are an error and not made up at random."""
-    try:
+    with loading(f"The model in {folder}"):
         model, found = kind.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, **options)
-    except MemoryError:
-        raise
-    except Exception as error:  # safetensors, torch and transformers each raise kinds of their own
-        raise BadInput(f"The model in {folder} does not load ({first_line(error)}): copy it again.") from None
     if missing := found["missing_keys"]:
         raise BadInput(f"The model in {folder} lacks weights such as {min(missing)}: give a whole checkpoint.")
     return model

@@ -27,13 +27,13 @@ def merge(base: Path, adapter: Path, output: Path, probe: Sequence[int]) -> floa
     shutil.copyfile(base / "config.json", output / "config.json")
     for file in {file for pattern in _TOKENIZER_FILES for file in base.glob(pattern) if file.is_file()}:
         shutil.copyfile(file, output / file.name)
-    return check_logits(output, probe, expected, stored_format)
+    stored = load_pretrained(AutoModelForCausalLM, output, dtype=torch.float32)
+    return check_logits(stored, probe, expected, stored_format)
 
 
-def check_logits(folder: Path, probe: Sequence[int], expected: Tensor, stored_format: torch.dtype) -> float:
-    """Both sides compute in float32, so all that may differ is the rounding of the stored weights."""
-    merged = load_pretrained(AutoModelForCausalLM, folder, dtype=torch.float32)
-    error = float((_logits(merged, probe) - expected).abs().max())
+def check_logits(model: Any, probe: Sequence[int], expected: Tensor, stored_format: torch.dtype) -> float:
+    """Both sides compute in float32, so all that may differ is the rounding of the weights to `stored_format`."""
+    error = float((_logits(model, probe) - expected).abs().max())
     allowed = max(4 * torch.finfo(stored_format).eps, 1e-4) * float(expected.abs().max())
     if not error <= allowed:
         raise Failure(
@@ -41,6 +41,20 @@ def check_logits(folder: Path, probe: Sequence[int], expected: Tensor, stored_fo
             f"explains only {allowed:.3g}, so it was not stored."
         )
     return error
+
+
+def round_fairly(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
+    """Up or down, with the chances that keep the mean.
+
+    Rounding to the nearest would undo any change under half a step of the format, as most of PPO's are.
+    """
+    nearest = weight.to(stored_format)
+    remainder = weight - nearest.float()
+    if not remainder.any():
+        return nearest
+    beyond = nearest.nextafter(torch.where(remainder > 0, torch.inf, -torch.inf).to(stored_format))
+    chance = remainder / (beyond.float() - nearest.float())
+    return torch.where(torch.rand(weight.shape, generator=generator) < chance, beyond, nearest)
 
 
 def write_prompting(
@@ -70,7 +84,11 @@ def _write_weights(base: Path, adapter: Path, output: Path, probe: Sequence[int]
     stored_format = model.dtype
     adapted = PeftModel.from_pretrained(model.float(), adapter, torch_device="cpu")
     expected = _logits(adapted, probe)
-    merged = adapted.merge_and_unload().to(stored_format)
+    merged = adapted.merge_and_unload()
+    check_logits(merged, probe, expected, torch.float32)  # strictly, while no rounding can hide a fault
+    generator = torch.Generator().manual_seed(0)
+    for weight in merged.parameters():
+        weight.data = round_fairly(weight.data, stored_format, generator)
     merged.generation_config = type(merged.generation_config)()  # saving refuses many a published one
     merged.save_pretrained(output)
     return expected, stored_format

@@ -59,6 +59,8 @@ def parse_override(assignment: str) -> tuple[str, Any]:
     key, equals, value = assignment.partition("=")
     if not equals:
         raise BadInput(f"--set {assignment} has no value: write KEY=VALUE, as in --set ppo.kl=0.1.")
+    if key.strip().startswith("data."):
+        raise BadInput(f"--set {key} cannot reach into a list: set it whole, as in 'data=[{{uri: FILE, use: [sft]}}]'.")
     return key.strip(), _parse_yaml(value, f"--set {key}")
 
 

@@ -14,7 +14,7 @@ from packtrain.settings.loading import parse_recipe
 from packtrain.steps.execution import StepResult, execute
 from packtrain.steps.graph import PLAN
 from packtrain.steps.plan import Plan
-from packtrain.store.files import Location
+from packtrain.store.files import DEFAULT_STORE, Location
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="packtrain-step", description="Run one step. Internal to packtrain.")
     parser.add_argument("step")
     parser.add_argument("uri", help="for `plan`, the recipe; for any other step, the `uri` that `plan` gave")
-    parser.add_argument("--store", default="packtrain-store", help="for `plan`")
+    parser.add_argument("--store", default=DEFAULT_STORE, help="for `plan`")
     parser.add_argument("--until", help="for `plan`")
     return parser.parse_args()
 

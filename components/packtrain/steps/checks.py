@@ -9,6 +9,7 @@ from packtrain.settings.recipe import Recipe, Stage
 from packtrain.steps.plan import Plan
 from packtrain.store.files import Location
 from packtrain.store.models import PinnedModel
+from packtrain.store.registry import Entry
 
 _FED_BY: dict[Stage, tuple[Stage, ...]] = {
     "sft": ("sft",),
@@ -53,6 +54,15 @@ def check_plan(plan: Plan) -> None:
     _check_model(plan)
     if "judge" in (step.name for step in plan.steps):
         _check_judge(plan.classifier, plan.recipe.judge.label)
+    if plan.baseline and "evaluate" in _stages_to_run(plan) and not plan.artifacts.is_whole(plan.baseline.model):
+        raise BadInput(damaged_baseline(plan.baseline))
+
+
+def damaged_baseline(current: Entry) -> str:
+    return (
+        f"The model to beat, version {current.version}, is missing or damaged: "
+        f"restore {current.uri}, or start afresh under another `name`."
+    )
 
 
 def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Mapping[str, int] | None = None) -> None:
@@ -62,6 +72,8 @@ def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Mapping[str, int
             if not sizes.get(str(Split(stage, held_out))):
                 lacking = f"held-out {_NEEDS[stage]}" if held_out else f"{_NEEDS[stage]} to train on"
                 cure = "give more distinct prompts (a tenth are held out, and the stages share the rest)"
+                if stage == "reward" and any("judge" in file.uses for file in plan.data):
+                    cure = f"give it pairs whose prompts are not in the judge's source, or {cure}"
                 if any("max_length" in reason for reason in dropped or ()):
                     cure = f"raise `max_length`, which dropped some, or {cure}"
                 raise BadInput(f"`{stage}` is left with no {lacking}: {cure}.")
@@ -81,11 +93,13 @@ def _check_model(plan: Plan) -> None:
     if recipe.max_length > limit:
         raise BadInput(f"`max_length` is {recipe.max_length}, past the model's window of {limit} tokens: lower it.")
     if "ppo" in plan.stages:
-        _check_episode(recipe, limit)
+        _check_ppo(recipe, limit)
 
 
-def _check_episode(recipe: Recipe, limit: int) -> None:
+def _check_ppo(recipe: Recipe, limit: int) -> None:
     prompt, answer = recipe.max_prompt_tokens, recipe.ppo.max_new_tokens
+    if recipe.ppo.kl_target and not recipe.ppo.kl:
+        raise BadInput("`ppo.kl_target` steers by multiplying `ppo.kl`, which is 0: start `ppo.kl` above 0.")
     if prompt + answer > limit:
         raise BadInput(
             f"`ppo.max_prompt_tokens` ({prompt}) and `ppo.max_new_tokens` ({answer}) together pass the "

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from packtrain.data.shards import read_prompts
 from packtrain.data.template import Template
@@ -12,9 +13,10 @@ from packtrain.evaluation.judges import Classifier, Judge, TrainedJudge, judge_a
 from packtrain.evaluation.report import Report
 from packtrain.models.backbone import Backbone
 from packtrain.models.roles import Scorer
+from packtrain.steps.checks import damaged_baseline
 from packtrain.steps.execution import REPORT
 from packtrain.steps.workspace import Workspace
-from packtrain.store.documents import Metrics
+from packtrain.store.documents import Damaged, Metrics
 
 
 def run(work: Workspace) -> Metrics:
@@ -35,9 +37,7 @@ def run(work: Workspace) -> Metrics:
 
 def _compare(work: Workspace) -> Comparison:
     """One model is in memory at a time."""
-    recipe, current = work.recipe, work.plan.baseline
-    candidate = work.fetch("merge-ppo")
-    baseline = work.plan.artifacts.fetch(current.model, work.scratch) if current else work.fetch("merge-sft")
+    recipe, candidate, baseline = work.recipe, work.fetch("merge-ppo"), _fetch_baseline(work)
     template = Template.load(candidate)
     held_out = read_prompts(work.fetch("prepare") / "evaluate-held-out")[: recipe.evaluate.prompts]
     prompts = [template.fit(prompt, recipe.max_prompt_tokens) for prompt in held_out]
@@ -47,6 +47,16 @@ def _compare(work: Workspace) -> Comparison:
     judge = _load_judge(work)
     new, old = (Side(side, judge_all(judge, prompts, [answer.text for answer in side])) for side in answers)
     return Comparison(prompts, new, old)
+
+
+def _fetch_baseline(work: Workspace) -> Path:
+    current = work.plan.baseline
+    if current is None:
+        return work.fetch("merge-sft")
+    try:
+        return work.plan.artifacts.fetch(current.model, work.scratch)
+    except Damaged:  # unlike an input, a version cannot be rebuilt
+        raise Damaged(damaged_baseline(current)) from None
 
 
 def _load_judge(work: Workspace) -> Judge:

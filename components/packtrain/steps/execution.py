@@ -29,7 +29,7 @@ def execute(plan: Plan, name: str) -> StepResult:
 
 def reuse(plan: Plan, name: str) -> StepResult | None:
     inputs = _inputs(plan, plan.step(name))
-    found = plan.artifacts.reusable(name, plan.fingerprints[name], inputs)
+    found = plan.settled.get(name) or plan.artifacts.reusable(name, plan.fingerprints[name], inputs)
     return _deliver(plan, found, reused=True) if found else None
 
 
@@ -43,7 +43,7 @@ def _deliver(plan: Plan, manifest: Manifest, reused: bool) -> StepResult:
 def _inputs(plan: Plan, step: Step) -> dict[str, Manifest]:
     inputs = {}
     for name in step.needs:
-        manifest = plan.artifacts.find(name, plan.fingerprints[name])
+        manifest = plan.settled.get(name) or plan.artifacts.find(name, plan.fingerprints[name])
         if manifest is None:
             raise Failure(f"The store has no artifact from `{name}`: run again to rebuild it.")
         inputs[name] = manifest

@@ -36,7 +36,8 @@ _STACKLLAMA = (
         ("prepare", "sft", "merge-sft", "reward", "judge", "ppo", "merge-ppo"),
         ("evaluate", "baseline", "name", "ppo", "precision", "seed"),
     ),
-    Step("promote", "promote", "cpu", ("merge-ppo", "evaluate"), ("name", "baseline")),
+    # It acts on the registry as that is now, so it reads `run`, and is never reused by another.
+    Step("promote", "promote", "cpu", ("merge-ppo", "evaluate"), ("run",)),
 )
 
 PLAN = "plan"  # comes first in every pipeline, and gives the others their plan

@@ -33,6 +33,7 @@ class Plan(Document):
     baseline: Entry | None  # None: the SFT model
     promotions: int  # the length of the registry's log when the baseline was read from it
     fingerprints: dict[str, str] = {}
+    settled: dict[str, Manifest] = {}  # artifacts that stand, whatever their steps' fingerprints are now
 
     @property
     def steps(self) -> list[Step]:
@@ -68,9 +69,9 @@ class Plan(Document):
 
     def reusable(self) -> dict[str, Manifest]:
         """The artifacts that are in the store already, with all that they were made from."""
-        found: dict[str, Manifest] = {}
+        found = dict(self.settled)
         for step in self.steps:
-            if step.name in self.fingerprints and all(name in found for name in step.needs):
+            if step.name not in found and all(name in found for name in step.needs):
                 inputs = {name: found[name] for name in step.needs}
                 if manifest := self.artifacts.reusable(step.name, self.fingerprints[step.name], inputs):
                     found[step.name] = manifest

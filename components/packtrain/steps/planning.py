@@ -11,6 +11,7 @@ from packtrain.settings.recipe import Recipe, Source
 from packtrain.steps import checks
 from packtrain.steps.graph import steps_of
 from packtrain.steps.plan import PLAN_FILE, PinnedFile, Plan
+from packtrain.store.artifacts import Manifest
 from packtrain.store.documents import digest
 from packtrain.store.files import Location
 from packtrain.store.models import PinnedModel
@@ -22,13 +23,14 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None) -> Plan
     steps_of(recipe.pipeline, until)  # an unknown step is refused before any file is read
     checks.check_store(store)
     judged = any(step.name == "judge" for step in steps_of(recipe.pipeline))
+    files = [file for source in recipe.data for file in _pin_source(source)]
     log = Registry(store, recipe.name).log()
     plan = Plan(
         run=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
         store=str(store),
         recipe=recipe,
         until=until,
-        data=[file for source in recipe.data for file in _pin_source(source)],
+        data=sorted(files, key=lambda file: (file.sha256, file.uses)),  # so that their names and order do not count
         model=PinnedModel.pin(recipe.model),
         classifier=PinnedModel.pin(recipe.judge.model) if judged and recipe.judge.model else None,
         baseline=log[-1] if log else None,
@@ -36,8 +38,11 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None) -> Plan
     )
     checks.check_plan(plan)
     _add_fingerprints(plan)
-    if prepared := plan.reusable().get("prepare"):
-        checks.check_splits(plan, prepared.metrics["splits"])
+    stored = plan.reusable()
+    if "prepare" in stored:
+        checks.check_splits(plan, stored["prepare"].metrics["splits"])
+    if "merge-ppo" in stored:
+        _settle_evaluation(plan, stored["merge-ppo"])
     return plan
 
 
@@ -62,17 +67,15 @@ def _add_fingerprints(plan: Plan) -> None:
     facts = _facts(plan)
     for step in plan.steps:
         inputs = [plan.fingerprints[name] for name in step.needs]
-        fingerprint = digest([step.name, step.version, inputs, {key: facts[key] for key in step.reads}])[:24]
-        if step.name == "evaluate":
-            fingerprint = _earlier_evaluation(plan) or fingerprint
-        plan.fingerprints[step.name] = fingerprint
+        read = {key: facts[key] for key in step.reads}
+        plan.fingerprints[step.name] = digest([step.name, step.version, inputs, read])[:24]
 
 
-def _earlier_evaluation(plan: Plan) -> str | None:
+def _settle_evaluation(plan: Plan, candidate: Manifest) -> None:
     """A candidate that is registered already is not evaluated again: it would only tie with itself."""
-    candidate = plan.reusable().get("merge-ppo")
-    entry = plan.registry.find(candidate) if candidate else None
-    return entry.evaluation if entry else None
+    entry = plan.registry.find(candidate)
+    if entry and "evaluate" in plan.fingerprints and plan.artifacts.is_whole(entry.evaluation):
+        plan.settled["evaluate"] = entry.evaluation
 
 
 def _facts(plan: Plan) -> dict[str, object]:
@@ -82,7 +85,8 @@ def _facts(plan: Plan) -> dict[str, object]:
         "model": plan.model.identity,
         "data": [(file.sha256, file.uses) for file in plan.data],
         "stages": plan.stages,
-        "baseline": (plan.baseline.model.checksum if plan.baseline else None, plan.promotions),
+        "baseline": (plan.baseline.model.checksum, plan.baseline.version) if plan.baseline else None,
+        "run": plan.run,
         "ppo": asdict(recipe.ppo) | {"max_prompt_tokens": recipe.max_prompt_tokens},
     }
     if plan.classifier:

@@ -8,7 +8,7 @@ from packtrain.data.preparation import Packer
 from packtrain.data.records import Dropped, Question, count
 from packtrain.data.sources import read_questions
 from packtrain.data.splits import Uses, split_questions
-from packtrain.data.template import Template
+from packtrain.data.template import Template, load_tokenizer
 from packtrain.errors import BadInput
 from packtrain.examples import ask
 from packtrain.steps.checks import check_splits
@@ -20,20 +20,24 @@ from packtrain.store.files import Location
 
 def run(work: Workspace) -> Metrics:
     template = Template.load(work.base_model(weights=False), work.recipe.template)
-    if "ppo" in work.plan.stages:  # so that a limit below the template's own length fails before training
+    # What later steps would find only after some training.
+    if "ppo" in work.plan.stages:
         template.fit(ask("?"), work.recipe.max_prompt_tokens)
+    if work.plan.classifier:
+        load_tokenizer(work.plan.classifier.fetch(work.scratch, weights=False))
     dropped = Dropped()
     sources = _read(work.plan.data, dropped)
-    packer = Packer(template, work.recipe.max_length, dropped)
+    packer = Packer(template, work.recipe.max_length)
     splits = split_questions(sources, work.plan.stages, dropped)
     sizes = {str(split): packer.write(split, splits[split], work.output) for split in sorted(splits)}
-    check_splits(work.plan, sizes, +dropped)
+    dropped += packer.dropped
+    check_splits(work.plan, sizes, dropped)
     return {
         **count(chain(*sources.values())),
-        "dropped": dict((+dropped).most_common()),
-        "shortened": {part: packer.shortened[part] for part in ("prompts", "answers")},
+        "dropped": dict(dropped.most_common()),
+        "shortened": packer.shortened,
         "splits": sizes,
-        "files": [Location.of(file.uri).name for file in work.plan.data],
+        "files": sorted(Location.of(file.uri).name for file in work.plan.data),
     }
 
 

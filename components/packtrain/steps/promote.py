@@ -30,7 +30,7 @@ def _decide(work: Workspace) -> Metrics:
         run=plan.run,
         report=str(plan.artifacts.folder(evaluation) / REPORT),
         model=candidate,
-        evaluation=evaluation.fingerprint,
+        evaluation=evaluation,
     )
     if not registry.append(entry, after=plan.promotions):
         reason = "Another run changed the current model meanwhile: run again to compare with that one."

@@ -1,15 +1,13 @@
 """`reward` and `judge`: a model that ranks answers as people did."""
 
-from packtrain.data.preparation import read_text_pairs
-from packtrain.data.shards import Shard
-from packtrain.data.template import Template
+from packtrain.data.shards import Shard, read_text_pairs
 from packtrain.evaluation.judges import Classifier, agreement
 from packtrain.models.backbone import Backbone
 from packtrain.models.roles import Scorer
 from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
 from packtrain.store.models import PinnedModel
-from packtrain.training.reward import train_reward
+from packtrain.training.reward import longer_wins, train_reward
 
 
 def run(work: Workspace) -> Metrics:
@@ -21,17 +19,17 @@ def run(work: Workspace) -> Metrics:
     else:  # the base model and other pairs, so that the judge does not share the faults that PPO exploits
         model, settings = work.base_model(), recipe.judge_fit
     scorer = Scorer.new(Backbone(model, recipe.precision), recipe.lora, recipe.seed)
-    pairs, held_out = Shard(data / work.step), Shard(data / f"{work.step}-held-out")
-    metrics, history = train_reward(scorer, pairs, held_out, settings, recipe.seed)
+    held_out = data / f"{work.step}-held-out"
+    metrics, history = train_reward(scorer, Shard(data / work.step), Shard(held_out), settings, recipe.seed)
     scorer.save(work.output)
     history.save(work.output)
-    return metrics
+    return metrics | {"longer_wins": longer_wins(read_text_pairs(held_out, settings.held_out))}
 
 
 def _adopt(model: PinnedModel, work: Workspace) -> Metrics:
     """Keep a copy of a ready classifier, and measure how far it agrees with the data."""
     classifier = Classifier(model.fetch(work.scratch), work.recipe.judge.label)
     classifier.save(work.output)
-    pairs = read_text_pairs(work.fetch("prepare") / "reward-held-out")[: work.recipe.judge_fit.held_out]
-    template = Template.load(work.base_model(weights=False), work.recipe.template)
-    return agreement(classifier, template, pairs) if pairs else {}
+    held_out = work.fetch("prepare") / "reward-held-out"
+    pairs = read_text_pairs(held_out, work.recipe.judge_fit.held_out) if held_out.exists() else []
+    return agreement(classifier, pairs) | {"longer_wins": longer_wins(pairs)} if pairs else {}

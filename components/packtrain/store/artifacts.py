@@ -51,10 +51,12 @@ class Artifacts:
         A fingerprint is not enough: a rebuilt input has the same one and, on a GPU, other weights.
         """
         manifest = self.find(step, fingerprint)
-        if manifest is None or manifest.inputs != _checksums(inputs):
-            return None
+        return manifest if manifest and manifest.inputs == _checksums(inputs) and self.is_whole(manifest) else None
+
+    def is_whole(self, manifest: Manifest) -> bool:
+        """By the files' sizes, which takes no time. `fetch` checks their content."""
         files = ((self.folder(manifest) / name, stored.size) for name, stored in manifest.files.items())
-        return manifest if all(file.is_file() and file.size() == size for file, size in files) else None
+        return all(file.is_file() and file.size() == size for file, size in files)
 
     def publish(
         self, step: str, fingerprint: str, inputs: Mapping[str, Manifest], output: Path, metrics: Metrics

@@ -16,6 +16,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from packtrain.errors import BadInput, first_line
 
+DEFAULT_STORE = "packtrain-store"
+
 
 @dataclass(frozen=True)
 class Location:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from packtrain.errors import BadInput, first_line
+from packtrain.errors import BadInput, first_line, loading
 from packtrain.store.documents import digest
 from packtrain.store.files import Location
 
@@ -45,10 +45,8 @@ class PinnedModel(BaseModel):
             file = Location.of(_hub_config(self.source, self.revision))
         else:
             file = Location.of(self.source) / "config.json"
-        try:
+        with loading(str(file)):
             return dict(json.loads(file.read()))
-        except (ValueError, TypeError):
-            raise BadInput(f"{file} is not a JSON object: copy the model again.") from None
 
     def fetch(self, scratch: Path, weights: bool = True) -> Path:
         """A local folder with the pinned content."""

@@ -17,7 +17,7 @@ class Entry(Document):
     report: str
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     model: Manifest
-    evaluation: str  # the fingerprint of the evaluation that passed it
+    evaluation: Manifest  # the one that passed it
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.data.shards import Shard
+from packtrain.data.shards import Shard, TextPair
 from packtrain.data.template import Template
 from packtrain.examples import Example, Prompt
 from packtrain.models.lanes import compute_rows, over_rows
@@ -23,11 +23,11 @@ def train_reward(
 ) -> tuple[Figures, History]:
     history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed)
     unseen = held_out.first(settings.held_out)
-    scores, lengths = _pair_scores(scorer, unseen), _pair_lengths(unseen)
+    scores = _pair_scores(scorer, unseen)
     with torch.no_grad():  # the loss fixes no origin; this makes an answer that people preferred worth 0
         scorer.head.bias.sub_(require_finite(float(scores[:, 0].mean())))
     metrics = {
-        **ranking_metrics(scores, lengths),
+        **ranking_metrics(scores),
         "held_out_questions": len(unseen),
         "steps": len(history.steps),
         "pairs": history.work,
@@ -43,13 +43,14 @@ def backward(scorer: Scorer, batch: Sequence[Example]) -> Outcome:
     return Outcome(pairs, {"loss": loss})
 
 
-def ranking_metrics(scores: Tensor, lengths: Tensor) -> Figures:
-    """scores, lengths: [pairs, 2] as (better, worse). A tie is not a correct answer."""
-    return {
-        "accuracy": float((scores[:, 0] > scores[:, 1]).double().mean()),
-        "longer_wins": float((lengths[:, 0] > lengths[:, 1]).double().mean()),
-        "held_out_pairs": len(scores),
-    }
+def ranking_metrics(scores: Tensor) -> Figures:
+    """scores: [pairs, 2] as (better, worse). A tie is not a correct answer."""
+    return {"accuracy": int((scores[:, 0] > scores[:, 1]).sum()) / len(scores), "held_out_pairs": len(scores)}
+
+
+def longer_wins(pairs: Sequence[TextPair]) -> float:
+    """The accuracy of always picking the longer answer, by its characters before any cut."""
+    return sum(len(better) > len(worse) for _, better, worse in pairs) / len(pairs)
 
 
 @torch.no_grad()
@@ -71,7 +72,3 @@ def _pair_scores(scorer: Scorer, examples: Sequence[Example]) -> Tensor:
             scores[index] = answer_scores[rows[index].pairs]
             advance(len(scores[index]), "")
     return torch.cat([scores[index] for index in range(len(rows))])
-
-
-def _pair_lengths(examples: Sequence[Example]) -> Tensor:
-    return torch.tensor([[len(item.answers[index]) for index in pair] for item in examples for pair in item.pairs])

@@ -1,6 +1,5 @@
 """`packtrain generate`."""
 
-import json
 import re
 import tempfile
 from pathlib import Path
@@ -15,11 +14,11 @@ from packtrain.models.families import family_of
 from packtrain.settings.recipe import NAME_PATTERN
 from packtrain.settings.steps import SamplingSettings
 from packtrain.store.artifacts import Artifacts
-from packtrain.store.files import Location
+from packtrain.store.files import DEFAULT_STORE, Location
 from packtrain.store.models import PinnedModel, is_hub_name
 from packtrain.store.registry import Registry
 from packtrain_pipelines.commands import options
-from packtrain_pipelines.commands.options import DEFAULT_STORE, print_json, reporting_failure
+from packtrain_pipelines.commands.options import print_json, reporting_failure
 
 
 def generate(
@@ -64,6 +63,7 @@ def _fetch(model: str, store: Location, scratch: Path) -> Path:
 
 
 def _own_sampling(folder: Path) -> SamplingSettings:
-    file = folder / "generation_config.json"
-    saved = json.loads(file.read_bytes()) if file.exists() else {}
+    from packtrain.data.template import read_config
+
+    saved = read_config(folder / "generation_config.json")
     return SamplingSettings(**{key: saved[key] for key in vars(SamplingSettings()) if saved.get(key)})

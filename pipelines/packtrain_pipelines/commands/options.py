@@ -10,8 +10,6 @@ import typer
 from packtrain.errors import Failure
 from packtrain.progress import say
 
-DEFAULT_STORE = "./packtrain-store"
-
 RecipeName = Annotated[str, typer.Argument(metavar="[RECIPE]", help="A built-in name, or a YAML file or URI.")]
 Data = Annotated[
     list[str] | None,

@@ -1,9 +1,9 @@
 """`packtrain run` and `packtrain check`."""
 
 from packtrain.steps.planning import make_plan
-from packtrain.store.files import Location
+from packtrain.store.files import DEFAULT_STORE, Location
 from packtrain_pipelines.commands import options
-from packtrain_pipelines.commands.options import DEFAULT_STORE, print_json, reporting_failure
+from packtrain_pipelines.commands.options import print_json, reporting_failure
 from packtrain_pipelines.local import Summary, run_locally
 from packtrain_pipelines.recipe_files import DEFAULT_RECIPE, load_recipe
 
