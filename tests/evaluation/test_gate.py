@@ -112,5 +112,5 @@ def test_a_trained_judge_no_better_than_chance_passes_nothing(accuracy):
 
 
 def test_a_model_that_harps_on_a_word_is_refused_though_no_phrase_recurs():
-    harping = [item._replace(text=", superb ".join(item.text.split())) for item in answers(1)]
+    harping = [item._replace(text=" superb ".join(item.text.split())) for item in answers(1)]
     assert failed(comparison(harping)) == ["Repetition"]

@@ -105,6 +105,15 @@ def test_it_learns_a_planted_preference_and_centres_the_preferred_answers(llama,
     assert metrics["accuracy"] >= 0.9
     assert (metrics["pairs"], metrics["held_out_pairs"]) == (240, 20)
     assert scores(scorer, examples[60:])[::2].mean().item() == pytest.approx(0, abs=1e-4)
+    assert scores(scorer, examples[60:]).std().item() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_weak_models_scores_are_not_stretched(llama):
+    scorer = new_scorer(llama)
+    weight = scorer.head.weight.clone()
+    reward.standardise(scorer, torch.tensor([[0.3, 0.1], [0.1, 0.2]]))
+    assert torch.equal(scorer.head.weight, weight)
+    assert scorer.head.bias.item() == pytest.approx(-0.2)
 
 
 def test_text_is_scored_on_the_ids_of_training_whatever_the_spaces(llama):

@@ -24,8 +24,7 @@ def train_reward(
     history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed)
     unseen = held_out.first(settings.held_out)
     scores = _pair_scores(scorer, unseen)
-    with torch.no_grad():  # the loss fixes no origin; this makes an answer that people preferred worth 0
-        scorer.head.bias.sub_(require_finite(float(scores[:, 0].mean())))
+    standardise(scorer, scores)
     metrics = {
         **ranking_metrics(scores),
         "held_out_questions": len(unseen),
@@ -41,6 +40,18 @@ def backward(scorer: Scorer, batch: Sequence[Example]) -> Outcome:
     rows, pairs = scorer.backbone.pack(divide(batch, scorer.backbone.budget)), sum(item.size for item in batch)
     loss = backpropagate(scorer.parameters(), rows, lambda row: ranking_loss(scorer.scores(row), row.pairs), pairs)
     return Outcome(pairs, {"loss": loss})
+
+
+@torch.no_grad()
+def standardise(scorer: Scorer, scores: Tensor) -> None:
+    """Make a preferred answer worth 0, and the scores' deviation at most 1. scores: [pairs, 2].
+
+    On easy pairs the loss spreads the scores ever wider, which would weaken `ppo.kl` by as much. A weak model's
+    scores are not stretched, since that would only make PPO chase its noise.
+    """
+    spread = max(1.0, require_finite(float(scores.std())))
+    scorer.head.bias.sub_(scores[:, 0].mean()).div_(spread)
+    scorer.head.weight.div_(spread)
 
 
 def ranking_metrics(scores: Tensor) -> Figures:
