@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice, product
+from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
 from packtrain.data.records import Dropped, Question, split_key
@@ -47,8 +47,10 @@ def recognise(stream: IO[bytes], name: str) -> Layout:
     if not rows:
         raise BadInput(f"{name} has no rows to read: give one JSON object on each line, or one JSON array of them.")
     problem = f"the fields {', '.join(islice(rows[0].fields or (), 12))}, which are no known layout"
-    for row, layout in product(rows, LAYOUTS):
-        if set(layout.fields) <= set(row.fields or ()):
+    for row in rows:
+        for layout in LAYOUTS:
+            if not set(layout.fields) <= set(row.fields or ()):
+                continue
             try:
                 _texts(row, layout)
                 return layout
