@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from packtrain.evaluation.comparison import Comparison, Interval
 
-MAX_ADDED_REPETITION = 0.10
+MAX_ADDED_REPETITION = 0.07  # on film reviews, sound models added up to 0.03, and collapsed ones 0.12 or more
 MIN_VARIETY_RATIO = 0.4
 MIN_FINISHED_RATIO = 0.8
 FINISHED_NOISE = 0.05  # a smaller fall is let pass, however few of the baseline's answers end
