@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install servers demo test lint format generate bench bench-checkpoints bench-prepare bench-scale
+.PHONY: install servers demo test lint format generate bench bench-decoding bench-gpu bench-checkpoints bench-prepare bench-scale
 
 install: $(INSTALLED)
 
@@ -53,7 +53,13 @@ $(TRL_VENV)/.installed:
 	touch $@
 
 bench: $(INSTALLED) $(TRL_VENV)/.installed
-	$(BIN)/python tests/benchmarks/against_trl.py --trl-python $(TRL_VENV)/bin/python $(BENCH)
+	$(BIN)/python -m tests.benchmarks.against_trl --trl-python $(TRL_VENV)/bin/python $(BENCH)
+
+bench-decoding: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.decoding $(BENCH)
+
+bench-gpu: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.gpu $(BENCH)
 
 bench-checkpoints: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.checkpoint_cost $(BENCH)

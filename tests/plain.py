@@ -44,3 +44,9 @@ def adapter_gradients(model):
 
 def assert_close(actual, expected, tolerance=1e-4):
     torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance, check_device=False)
+
+
+def distance(actual, expected):
+    """Between two lists of tensors, as a share of the expected one's length."""
+    found, wanted = (torch.cat([part.detach().float().cpu().flatten() for part in side]) for side in (actual, expected))
+    return float((found - wanted).norm() / wanted.norm())

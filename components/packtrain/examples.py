@@ -39,6 +39,11 @@ class Example:
         return len(self.prompt) + sum(map(len, self.answers))
 
     @property
+    def targets(self) -> int:
+        """The answer tokens that are learnt."""
+        return sum(map(len, self.answers)) - sum(stop - start for start, stop in self.unlearnt)
+
+    @property
     def size(self) -> int:
         """What it counts for in a batch: its pairs if it has any, else its answers."""
         return len(self.pairs) or len(self.answers)

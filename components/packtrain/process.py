@@ -14,6 +14,8 @@ from pathlib import Path
 from packtrain.errors import BadInput
 
 SCRATCH_VARIABLE = "PACKTRAIN_SCRATCH"
+# torch and oneDNN each keep the kernels of 1,024 shapes, in half a GB. Rows differ in length, so few are used again.
+KERNEL_CACHES = {"LRU_CACHE_CAPACITY": "128", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128"}
 
 _PR_SET_PDEATHSIG = 1  # from prctl.h
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
@@ -31,8 +33,10 @@ def escape_what_stdout_cannot_show() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def keep_freed_memory() -> None:
+def tune_memory() -> None:
     """glibc returns each large tensor to the kernel, and the next one then pays a fault for every page."""
+    for name, value in KERNEL_CACHES.items():
+        os.environ.setdefault(name, value)
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

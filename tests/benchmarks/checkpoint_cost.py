@@ -22,7 +22,8 @@ from packtrain.store.files import Location
 from packtrain.training.checkpointing import MAX_UNSAVED_SECONDS
 from packtrain.training.hooks import Hooks
 from packtrain.training.state import State
-from tests.benchmarks.one_stage import STEPS, train
+from tests.benchmarks.one_stage import train
+from tests.benchmarks.workloads import JOBS
 
 
 def timing(owner, method, seconds):
@@ -40,7 +41,7 @@ def timing(owner, method, seconds):
 def measure(stage, workload, store):
     shelf, seconds = Checkpoints(Artifacts(store), stage, uuid.uuid4().hex, {}), defaultdict(list)
     with timing(State, "snapshot", seconds), timing(Checkpoints, "add", seconds):
-        _, history = train(stage, workload, hooks=Hooks(shelf, checkpoint_every=1))
+        history = train(JOBS[stage], workload, Hooks(shelf, checkpoint_every=1))
     shelf.clear()
     step, copy, upload = (
         mean(values)
@@ -62,7 +63,7 @@ def main():
         sys.exit("Set PACKTRAIN_TEST_ASSETS to the folder that holds peers/.")
     workload = Path(os.environ["PACKTRAIN_TEST_ASSETS"]) / "peers/workload.jsonl"
     with tempfile.TemporaryDirectory() as folder:
-        for stage in STEPS:
+        for stage in ("sft", "reward", "ppo"):
             measure(stage, workload, Location.of(arguments.store or folder))
 
 

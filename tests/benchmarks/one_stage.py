@@ -1,10 +1,9 @@
 """packtrain's side of the benchmark: one stage, on the rows and with the settings of `trl_baseline.py`.
 
 Rows are taken in file order. SFT trains each row's chosen answer, repeats included, and shares no prompt.
-Reward shares a prompt between the pairs that fall in one batch. PPO always generates all 48 tokens.
+Reward shares a prompt between the pairs that fall in one batch.
 """
 
-import argparse
 import json
 import resource
 import tempfile
@@ -17,20 +16,18 @@ from packtrain.data.template import Template
 from packtrain.examples import ask
 from packtrain.models.backbone import Backbone
 from packtrain.models.roles import Policy, Scorer
-from packtrain.process import keep_freed_memory
+from packtrain.process import tune_memory
 from packtrain.settings.steps import FitSettings, LoraSettings, PpoSettings
 from packtrain.store.models import PinnedModel
 from packtrain.training import reward, sft
-from packtrain.training.hooks import NO_HOOKS
+from packtrain.training.hooks import Hooks
 from packtrain.training.loop import fit
+from packtrain.training.pace import Pace
 from packtrain.training.ppo import train_ppo
 from packtrain.training.rollouts import PpoModels
+from tests.benchmarks.workloads import JOBS, MAX_LENGTH, MODEL, side_arguments
 
-MODEL = "HuggingFaceTB/SmolLM2-135M"
-MAX_LENGTH = 512
 LORA = LoraSettings(rank=16, alpha=32)
-BATCH = {"sft": 8, "reward": 4, "ppo": 16}
-STEPS = {"sft": 6, "reward": 6, "ppo": 3}
 
 
 @dataclass
@@ -44,16 +41,19 @@ class InOrder:
         return (self.encode(self.rows[start : start + size]) for start in range(0, len(self.rows), size))
 
 
-def run_sft(backbone, template, rows, hooks):
+def fit_in_order(role, backward, data, job, hooks):
+    settings = FitSettings(max_steps=job.steps, batch_size=job.batch)
+    return fit(role.parameters(), partial(backward, role), data, settings, 0, hooks, Pace("items", role.backbone))
+
+
+def run_sft(backbone, template, rows, job, hooks):
     def encode(batch):
         return [template.encode(ask(row["prompt"]), [row["chosen"]], MAX_LENGTH) for row in batch]
 
-    policy = Policy.new(backbone, LORA, seed=0)
-    settings = FitSettings(max_steps=STEPS["sft"], batch_size=BATCH["sft"])
-    return fit(policy.parameters(), partial(sft.backward, policy), InOrder(rows, encode), settings, 0, hooks)
+    return fit_in_order(Policy.new(backbone, LORA, seed=0), sft.backward, InOrder(rows, encode), job, hooks)
 
 
-def run_reward(backbone, template, rows, hooks):
+def run_reward(backbone, template, rows, job, hooks):
     def question(prompt, pairs):
         answers = list(dict.fromkeys(row[side] for row in pairs for side in ("chosen", "rejected")))
         indices = [(answers.index(row["chosen"]), answers.index(row["rejected"])) for row in pairs]
@@ -62,47 +62,44 @@ def run_reward(backbone, template, rows, hooks):
     def encode(batch):
         return [question(prompt, list(pairs)) for prompt, pairs in groupby(batch, lambda row: row["prompt"])]
 
-    scorer = Scorer.new(backbone, LORA, seed=0)
-    settings = FitSettings(max_steps=STEPS["reward"], batch_size=BATCH["reward"])
-    return fit(scorer.parameters(), partial(reward.backward, scorer), InOrder(rows, encode), settings, 0, hooks)
+    return fit_in_order(Scorer.new(backbone, LORA, seed=0), reward.backward, InOrder(rows, encode), job, hooks)
 
 
-def run_ppo(backbone, template, rows, hooks):
+def run_ppo(backbone, template, rows, job, hooks):
     with tempfile.TemporaryDirectory() as folder:
         Scorer.new(backbone, LORA, seed=0).save(Path(folder))
         models = PpoModels.on(backbone, template, Path(folder), LORA, seed=0)
-    template.end_ids = []
+    template.end_ids = [job.stop_token] if job.stop_token else []
     prompts = [ask(prompt) for prompt in dict.fromkeys(row["prompt"] for row in rows)]
     settings = PpoSettings(
-        max_steps=STEPS["ppo"], batch_size=BATCH["ppo"], epochs=2, max_prompt_tokens=100, max_new_tokens=48
+        max_steps=job.steps, batch_size=job.batch, epochs=2, max_prompt_tokens=100, max_new_tokens=48
     )
     return train_ppo(models, prompts, settings, 0, hooks)[1]
 
 
-def train(stage, data, model=MODEL, hooks=NO_HOOKS):
-    keep_freed_memory()
+def train(job, data, hooks, precision="auto"):
+    tune_memory()
     with data.open(encoding="utf-8") as lines:
         rows = [json.loads(line) for line in lines]
-    folder = PinnedModel.pin(model).fetch(Path(tempfile.gettempdir()))
-    backbone = Backbone(folder, "auto")
-    run = {"sft": run_sft, "reward": run_reward, "ppo": run_ppo}[stage]
-    return backbone, run(backbone, Template.load(folder, "plain"), rows, hooks)
+    folder = PinnedModel.pin(MODEL).fetch(Path(tempfile.gettempdir()))
+    run = {"sft": run_sft, "reward": run_reward, "ppo": run_ppo}[job.stage]
+    return run(Backbone(folder, precision), Template.load(folder, "plain"), rows, job, hooks)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stage", choices=list(BATCH))
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--model", default=MODEL)
+    parser = side_arguments(__doc__)
+    parser.add_argument("--dtype", default="auto")
     arguments = parser.parse_args()
-    backbone, history = train(arguments.stage, arguments.data, arguments.model)
-    timed = history.steps[1:]
-    tokens = sum(step["work"] for step in timed) if arguments.stage == "sft" else None
+    job, logged = JOBS[arguments.job], []
+    history = train(job, arguments.data, Hooks(log=lambda figures, _: logged.append(figures)), arguments.dtype)
+    timed = [step | figures for step, figures in zip(history.steps, logged, strict=True)][1:]
+    tokens = sum(step["work"] for step in timed) if job.stage == "sft" else None
     result = {
         "throughput": history.rate,
+        "teraflops": sum(step["teraflops"] * step["seconds"] for step in timed) / sum(s["seconds"] for s in timed),
         "peak_rss_gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
-        "dtype": str(backbone.head.dtype).removeprefix("torch."),
-        "timed": {"examples": len(timed) * BATCH[arguments.stage], "tokens": tokens},
+        "timed": {"examples": len(timed) * job.batch, "tokens": tokens},
+        "answer_tokens": sum(step.get("length", 0) for step in timed) / len(timed),
     }
     print(json.dumps(result))
 

@@ -43,12 +43,12 @@ def with_packtrain(file, scratch):
     from packtrain.data.shards import Examples
     from packtrain.data.sources import recognise
     from packtrain.data.template import Template
-    from packtrain.process import cores, keep_freed_memory
+    from packtrain.process import cores, tune_memory
     from packtrain.settings.recipe import Source
     from packtrain.store.files import Location
     from packtrain.store.models import PinnedModel
 
-    keep_freed_memory()
+    tune_memory()
     template, source = Template.load(PinnedModel.pin(MODEL).fetch(scratch, weights=False), "plain"), Source(str(file))
     started = time.perf_counter()
     mixture = Mixture([Feed(recognise(Location.of(file), source), source, frozenset(["sft"]))], ["sft"])

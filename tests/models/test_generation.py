@@ -7,8 +7,9 @@ import torch
 from packtrain.errors import Failure
 from packtrain.models import generation
 from packtrain.models.backbone import Backbone
-from packtrain.models.generation import generate, sample
+from packtrain.models.generation import generate
 from packtrain.models.roles import Policy
+from packtrain.models.slots import Slots, sample
 from packtrain.settings.steps import LoraSettings, SamplingSettings
 from tests import plain, tiny
 
@@ -17,7 +18,7 @@ ENDS = list(range(0, tiny.VOCABULARY, 9))  # so many that answers end at all sor
 
 
 def samples(policy, temperature=0.7, seed=0):
-    return list(generate(policy, PROMPTS, SamplingSettings(12, temperature), ENDS, [seed]))
+    return generate(policy, PROMPTS, SamplingSettings(12, temperature), ENDS, [seed])
 
 
 def test_cold_sampling_equals_greedy_generate(any_model, tmp_path):
@@ -55,11 +56,12 @@ def test_sampling_uses_the_distribution_that_training_does(llama, tmp_path):
         plain.assert_close(torch.tensor(item.log_probabilities), plain.log_probabilities(model, prompt, item.ids, 0.7))
 
 
-def test_answers_depend_on_the_seed_and_not_on_batching(llama, monkeypatch):
+@pytest.mark.parametrize("slots", [1, 2, 5])
+def test_answers_depend_on_the_seed_and_not_on_batching(llama, monkeypatch, slots):
     policy = Policy(Backbone(llama, "float32"))
     together = [item.ids for item in samples(policy)]
-    monkeypatch.setattr(generation, "BATCH_SIZE", 2)
-    policy.backbone.budget = 5
+    monkeypatch.setattr(generation, "CPU_BATCH_SIZE", slots)
+    policy.backbone.memory.budget = 5
     assert [item.ids for item in samples(policy)] == together
     assert [item.ids for item in samples(policy, seed=1)] != together
 
@@ -72,6 +74,15 @@ def test_finished_sequences_leave_the_batch(llama):
     assert sum(computed) == sum(map(len, PROMPTS)) + sum(len(item.ids) - 1 for item in drawn)
 
 
+def test_a_waiting_prompt_takes_a_finished_ones_place(llama, monkeypatch):
+    monkeypatch.setattr(generation, "CPU_BATCH_SIZE", 3)
+    policy, batches, step = Policy(Backbone(llama, "float32")), [], Slots.step
+    monkeypatch.setattr(Slots, "step", lambda slots, count: (batches.append(count), step(slots, count)))
+    lengths = [len(item.ids) for item in samples(policy)]
+    assert batches == sorted(batches, reverse=True) and batches[0] == 3  # full until no prompt waits
+    assert len(batches) < sum(max(lengths[start : start + 3]) - 1 for start in (0, 3, 6))
+
+
 def test_inverse_cdf_gives_each_token_its_share():
     chances = torch.tensor([0.0, 0.5, 0.0, 0.3, 0.2, 0.0])
     draws = torch.cat([torch.zeros(1), (torch.arange(1, 1000) + 0.5) / 1000])
@@ -80,6 +91,8 @@ def test_inverse_cdf_gives_each_token_its_share():
     plain.assert_close(logs, chances.log()[tokens])
 
 
-def test_a_diverged_model_is_not_sampled():
+def test_a_diverged_model_is_not_sampled(llama):
+    policy = Policy.new(Backbone(llama, "float32"), LoraSettings(), 0)
+    policy.parameters()[0].data.fill_(float("nan"))
     with pytest.raises(Failure, match="not finite"):
-        sample(torch.tensor([[0.0, float("nan")]]), torch.tensor([0.5]))
+        samples(policy)

@@ -55,7 +55,7 @@ def test_lanes_run_at_once_with_the_callers_gradient_setting_and_leave_it_its_co
 def test_gradients_repeat_exactly_and_equal_those_of_one_lane(llama, monkeypatch):
     def gradients():
         policy = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraSettings(), 0))
-        policy.backbone.budget = 30
+        policy.backbone.memory.budget = 30
         sft.backward(policy, tiny.random_examples(30))
         return torch.cat([weight.grad.flatten() for weight in policy.parameters()])
 

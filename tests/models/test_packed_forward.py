@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from packtrain.examples import Example
 from packtrain.models import hardware, lm_head
 from packtrain.models.backbone import Backbone
+from packtrain.models.matrices import Matrix
 from packtrain.models.packing import Row, divide, pack
 from packtrain.models.roles import Policy
 from packtrain.settings.steps import LoraSettings
@@ -65,14 +66,20 @@ def test_dividing_keeps_every_pair_and_bounds_the_size(budget, seed):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.08)])
 def test_chunked_head_equals_autograd(monkeypatch, dtype, tolerance):
-    monkeypatch.setattr(lm_head, "CHUNK_TOKENS", 4)
+    monkeypatch.setattr(lm_head, "CPU_CHUNK_TOKENS", 4)
+    monkeypatch.setattr(lm_head, "CPU_STRIP_TOKENS", 3)
     torch.manual_seed(0)
     hidden, weight = torch.randn(11, 8).to(dtype).requires_grad_(), (0.5 * torch.randn(50, 8)).to(dtype)
     targets, upstream = torch.randint(50, (11,)), torch.randn(11)
-    fast = lm_head.log_probabilities(hidden, weight, targets, 0.7)
+    fast = lm_head.log_probabilities(hidden, Matrix(weight), targets, 0.7)
     expected = (hidden.float() @ weight.float().T / 0.7).log_softmax(dim=1)[range(11), targets]
     plain.assert_close(fast, expected, tolerance)
     plain.assert_close(*(torch.autograd.grad(side, hidden, upstream) for side in (fast, expected)), tolerance)
+
+
+def test_a_token_too_unlikely_for_float32_still_has_its_log_probability():
+    head = Matrix(torch.tensor([[0.0], [-500.0]]))
+    assert lm_head.log_probabilities(torch.ones(2, 1), head, torch.tensor([1, 0]), 1.0).tolist() == [-500, 0]
 
 
 def test_dropout_is_off_while_training(random_models):

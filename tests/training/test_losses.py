@@ -3,6 +3,9 @@
 import math
 
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import tensor
 
 from packtrain.training import losses
@@ -31,6 +34,19 @@ def test_advantages_of_three_tokens_beside_an_answer_of_one():
     rewards, values = tensor([-0.05, 0.02, 1.99, -1.1]), tensor([0.5, 0.2, 1.0, 0.4])
     advantages = losses.estimate_advantages(rewards, values, tensor([3, 1]))
     assert close(advantages, [1.322475, 1.7605, 0.99, -1.5])
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=5))
+def test_advantages_equal_the_recurrence_token_by_token(lengths):
+    rewards, values = torch.randn(2, sum(lengths), generator=torch.Generator().manual_seed(0))
+    expected = []
+    for answer in zip(rewards.split(lengths), values.split(lengths), strict=True):
+        backwards, next_value = [0], 0
+        for reward, value in reversed(list(zip(*answer, strict=True))):
+            backwards.append(float(reward + next_value - value) + 0.95 * backwards[-1])
+            next_value = value
+        expected += backwards[:0:-1]
+    assert losses.estimate_advantages(rewards, values, tensor(lengths)).tolist() == pytest.approx(expected, abs=1e-4)
 
 
 def test_whitening():

@@ -34,12 +34,8 @@ def make_models(fluent_model, reward_folder):
     return make
 
 
-def examples_of(rollout):
-    return [example for row in rollout.rows for example in row.examples]
-
-
 def values_of(models, rollout):
-    return torch.cat([models.value.values(row) for row in rollout.rows]).detach()
+    return models.value.backbone.over_rows(models.value.values, rollout.examples).detach()
 
 
 def plain_descent(weights, loss):
@@ -60,7 +56,8 @@ def flat(role):
 def test_before_the_first_update_kl_is_zero_and_the_ratio_is_one(make_models, precision):
     models = make_models(precision)
     rollout = roll_out(models, PROMPTS, SETTINGS, [0])
-    current = torch.cat([models.policy.log_probabilities(row, SETTINGS.temperature) for row in rollout.rows])
+    rows = models.policy.backbone.pack(rollout.examples)
+    current = torch.cat([models.policy.log_probabilities(row, SETTINGS.temperature) for row in rows])
     assert rollout.kl.abs().max() < 1e-4
     assert ((current - rollout.log_probabilities).exp() - 1).abs().max() < 1e-4
 
@@ -70,7 +67,7 @@ def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_mod
     tiny.disturb(models.policy, 1).save(tmp_path / "policy")
     tiny.disturb(models.value, 2).save(tmp_path / "value")
     rollout = roll_out(models, PROMPTS, replace(SETTINGS, unfinished_penalty=0), [0])
-    examples, sequences = examples_of(rollout), plain.sequences(examples_of(rollout))
+    examples, sequences = rollout.examples, plain.sequences(rollout.examples)
     policy, value, scorer = (plain.load(fluent_model, tmp_path / name) for name in ("policy", "value", "reward"))
     sampled = plain.all_log_probabilities(policy, examples, 0.7)
     plain.assert_close(rollout.log_probabilities, sampled)
@@ -85,11 +82,11 @@ def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_mod
 @pytest.mark.parametrize("budget", [1, 1000])
 def test_an_update_equals_plain_ppo_however_the_batch_is_cut(make_models, fluent_model, tmp_path, budget):
     models = make_models()
-    models.policy.backbone.budget = budget
+    models.policy.backbone.memory.budget = budget
     tiny.disturb(models.policy).save(tmp_path / "policy")
     rollout = roll_out(models, PROMPTS, SETTINGS, [0])
     policy, critic = (plain.load(fluent_model, tmp_path / name) for name in ("policy", "reward"))
-    head, examples = copy.deepcopy(models.value.head).cpu(), examples_of(rollout)
+    head, examples = copy.deepcopy(models.value.head).cpu(), rollout.examples
 
     def values():
         sequences = plain.sequences(examples)
@@ -113,11 +110,12 @@ def test_value_starts_as_the_reward_model_which_like_the_reference_never_moves(m
     models = make_models()
     assert torch.equal(flat(models.value), flat(models.reward))
     rollout, reward = roll_out(models, PROMPTS, SETTINGS, [0]), flat(models.reward)
-    reference = models.reference.log_probabilities(rollout.rows[0])
+    row = models.reference.backbone.pack(rollout.examples)[0]
+    reference = models.reference.log_probabilities(row)
     Learner(models, SETTINGS).update(rollout)
     assert not torch.equal(flat(models.value), reward)
     assert torch.equal(flat(models.reward), reward)
-    assert torch.equal(models.reference.log_probabilities(rollout.rows[0]), reference)
+    assert torch.equal(models.reference.log_probabilities(row), reference)
 
 
 def test_an_unfinished_answer_is_scored_as_it_stands_less_the_penalty(make_models):

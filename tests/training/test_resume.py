@@ -1,5 +1,6 @@
 import signal
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from packtrain.settings.steps import FitSettings, LoraSettings, PpoSettings
 from packtrain.training import checkpointing
 from packtrain.training.hooks import Hooks
 from packtrain.training.loop import Outcome, rate_share, run_steps
+from packtrain.training.pace import Pace
 from packtrain.training.ppo import train_ppo
 from packtrain.training.reward import train_reward
 from packtrain.training.rollouts import PpoModels
@@ -21,6 +23,7 @@ from packtrain.training.state import Optimizer, State
 from tests import tiny
 
 LORA, STEPS = LoraSettings(rank=2), 7
+IDLE = SimpleNamespace(meter=SimpleNamespace(operations=0), dtype=torch.float32)  # in the place of a backbone
 
 
 class Shelf:
@@ -103,7 +106,7 @@ def count(shelf, steps, every=100, before=lambda step: None, after=lambda step: 
         after(step)
         return Outcome(1, {})
 
-    run_steps(range(1, steps + 1), steps, learn, State([optimizer]), Hooks(shelf, every))
+    run_steps(range(1, steps + 1), steps, learn, State([optimizer]), Hooks(shelf, every), Pace("steps", IDLE))
     return weight.item()
 
 

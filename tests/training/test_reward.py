@@ -60,7 +60,7 @@ def test_score_is_the_same_alone_padded_packed_and_with_a_shared_prompt(any_mode
 @pytest.mark.parametrize("budget", [1, 1000])
 def test_loss_and_gradient_equal_those_of_separate_pairs(llama, tmp_path, budget):
     scorer, batch = tiny.disturb(new_scorer(llama)), tiny.random_examples(4, answers=(2, 8), with_pairs=True)
-    scorer.backbone.budget = budget
+    scorer.backbone.memory.budget = budget
     scorer.save(tmp_path)
     model = plain.load(llama, tmp_path)
 
@@ -70,10 +70,8 @@ def test_loss_and_gradient_equal_those_of_separate_pairs(llama, tmp_path, budget
     margins = torch.stack([score(item, a) - score(item, b) for item in batch for a, b in item.pairs])
     expected = -margins.sigmoid().log().mean()
     expected.backward()
-    assert reward.backward(scorer, batch) == (
-        len(margins),
-        {"loss": pytest.approx(expected.item(), abs=1e-5)},
-    )
+    pairs, figures = reward.backward(scorer, batch)
+    assert (pairs, float(figures["loss"])) == (len(margins), pytest.approx(expected.item(), abs=1e-5))
     plain.assert_close([weight.grad for weight in scorer.parameters()[:-2]], plain.adapter_gradients(model))
 
 

@@ -4,7 +4,7 @@ import torch
 from packtrain.data.shards import Examples
 from packtrain.errors import Failure
 from packtrain.examples import Example
-from packtrain.models import attention
+from packtrain.models import blocked_attention
 from packtrain.models.backbone import Backbone
 from packtrain.models.roles import Policy
 from packtrain.settings.steps import FitSettings, LoraSettings
@@ -24,15 +24,15 @@ def shard(tmp_path):
 
 @pytest.mark.parametrize("budget", [1, 40, 1000])
 def test_loss_and_gradient_are_the_whole_batchs_mean_however_it_is_cut(any_model, tmp_path, budget, monkeypatch):
-    monkeypatch.setattr(attention, "CPU_BLOCK_TOKENS", 4)
+    monkeypatch.setattr(blocked_attention, "BLOCK_TOKENS", 4)
     backbone, batch = Backbone(any_model, "float32"), tiny.random_examples(5, answers=(1, 6))
     policy = tiny.disturb(Policy.new(backbone, LoraSettings(targets=backbone.family.layers), 0))
-    policy.backbone.budget = budget
+    policy.backbone.memory.budget = budget
     policy.save(tmp_path)
     model = plain.load(any_model, tmp_path)
     expected = -plain.all_log_probabilities(model, batch).mean()
     expected.backward()
-    assert sft.backward(policy, batch).figures["loss"] == pytest.approx(expected.item(), abs=1e-4)
+    assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected.item(), abs=1e-4)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(model))
 
 
@@ -41,7 +41,7 @@ def test_a_conversation_as_one_example_has_the_loss_of_its_turns(any_model):
     whole = apart[0].continued_by(apart[1]).continued_by(apart[2])
     expected = -plain.all_log_probabilities(plain.load(any_model), apart * 2).mean().item()
     outcome = sft.backward(new_policy(any_model), [whole, whole])
-    assert (outcome.work, outcome.figures["loss"]) == (20, pytest.approx(expected, abs=1e-4))
+    assert (outcome.work, float(outcome.figures["loss"])) == (20, pytest.approx(expected, abs=1e-4))
 
 
 def test_part_of_an_epoch(llama, shard):

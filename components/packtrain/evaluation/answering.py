@@ -31,9 +31,6 @@ def answer_prompts(
             f"A prompt of {longest} tokens and {sampling.max_new_tokens} new ones pass the window of "
             f"{backbone.window} of the model in {folder}: ask for fewer, or shorten the prompt."
         )
-    answers = []
     with progress("answering", len(prompts)) as advance:
-        for sample in generate(Policy(backbone), prompt_ids, sampling, template.end_ids, [seed]):
-            answers.append(Answer(template.decode(sample.ids), len(sample.ids), sample.finished))
-            advance(1, "")
-    return answers
+        samples = generate(Policy(backbone), prompt_ids, sampling, template.end_ids, [seed], lambda: advance(1, ""))
+    return [Answer(template.decode(sample.ids), len(sample.ids), sample.finished) for sample in samples]

@@ -1,128 +1,118 @@
-"""Attention for packed rows and for decoding, put into the model's own layers through transformers' hook.
+"""Which tokens of a packed row see which, and two ways to compute it. No mask over the whole row is ever built."""
 
-The model is called with `attend=`, an object that knows which tokens may see which. So no mask over the
-whole row is ever built, and the same layers serve training and generation.
-"""
-
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from itertools import accumulate
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
 
 from packtrain.examples import Example
-
-IMPLEMENTATION = "packtrain"
-
-# At ordinary lengths torch's CPU kernel computes the half that causality masks. A few blocks skip most of it.
-CPU_BLOCK_TOKENS = 96
-CPU_BLOCKS = 4
+from packtrain.models.hardware import send
 
 
 class Attend(Protocol):
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """query, key, value: [batch, heads, tokens, size]. Returns [batch, tokens, heads, size]."""
+        """All are [tokens, heads, size], and so is the result. Several query heads may share a key head."""
 
 
-def _dispatch(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, attend: Attend, **options: Any
-) -> tuple[Tensor, None]:
-    return attend(module.layer_idx, query, key, value, options["scaling"]), None
+class Tokens(NamedTuple):
+    """What one pass through the layers is given."""
+
+    ids: Tensor  # [tokens]
+    positions: Tensor  # [tokens]
+    attend: Attend
+    read: Tensor | None = None  # the tokens whose last states are wanted; None is all
+    recompute: bool = False  # keep only each layer's input for the backward pass
 
 
-AttentionInterface.register(IMPLEMENTATION, _dispatch)
+class Segments:
+    """A row as runs of queries. Each sees a run of keys causally, and its last query is its last key.
 
-
-class _Block(NamedTuple):
-    """Consecutive tokens of a row, which see each other causally."""
-
-    length: int
-    earlier: list[int]  # the blocks that they see whole
-    mask: Tensor | None  # over those blocks and this one
-
-
-class PackedAttention:
-    """An answer sees its prompt and itself, and nothing else in the row."""
+    A prompt with several answers is a run of its own, and its keys are repeated before each answer's. So the
+    row's mask is a line of blocks, and kernels that know only variable lengths can share a prompt.
+    """
 
     def __init__(self, examples: Sequence[Example], device: torch.device) -> None:
-        self._device = device
-        self._blocks: list[_Block] = []
+        self.device = device
+        self.queries: list[int] = []  # each run's length
+        self.keys: list[int] = []
+        order: list[int] = []
+        start = 0
         for example in examples:
-            if len(example.answers) <= 1:
-                self._add(example.tokens, [])
-                continue
-            prompt = self._add(len(example.prompt), [])
-            for answer in example.answers:
-                self._add(len(answer), prompt)
+            runs = [example.tokens] if len(example.answers) <= 1 else map(len, [example.prompt, *example.answers])
+            prefix = range(0)
+            for length in runs:
+                own = range(start, start + length)
+                self.queries.append(length)
+                self.keys.append(len(prefix) + length)
+                order += [*prefix, *own]
+                prefix, start = prefix or own, own.stop
+        self._order = send(order, device) if len(order) > start else None
+
+    @property
+    def links(self) -> int:
+        """The pairs of a query and a key that it sees."""
+        return sum(q * (k - q) + q * (q + 1) // 2 for q, k in zip(self.queries, self.keys, strict=True))
+
+    def spread(self, keys: Tensor) -> Tensor:
+        """From the row's order to that of the runs of keys."""
+        return keys if self._order is None else keys.index_select(0, self._order)
+
+
+class PlainAttention:
+    """One call for each run."""
+
+    def __init__(self, segments: Segments) -> None:
+        self._segments = segments
+        self._masks = [
+            None if q == k else torch.ones(q, k, dtype=torch.bool, device=segments.device).tril_(k - q)
+            for q, k in zip(segments.queries, segments.keys, strict=True)
+        ]
 
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        lengths = [block.length for block in self._blocks]
-        queries, keys, values = (part.split(lengths, dim=2) for part in (query, key, value))
+        segments, group = self._segments, query.shape[1] // key.shape[1]
+        # Repeated here: with `enable_gqa` and a mask, a GPU would take the kernel whose memory is quadratic.
+        keys, values = (segments.spread(part).repeat_interleave(group, 1).split(segments.keys) for part in (key, value))
         outputs = []
-        for block, q, k, v in zip(self._blocks, queries, keys, values, strict=True):
-            if block.earlier:
-                k = torch.cat([*(keys[index] for index in block.earlier), k], dim=2)
-                v = torch.cat([*(values[index] for index in block.earlier), v], dim=2)
-            output = scaled_dot_product_attention(
-                q, k, v, attn_mask=block.mask, is_causal=block.mask is None, scale=scale, enable_gqa=True
-            )
-            outputs.append(output.transpose(1, 2))
-        return torch.cat(outputs, dim=1)
-
-    def _add(self, tokens: int, earlier: list[int]) -> list[int]:
-        """Append tokens that continue the blocks `earlier`, and return the blocks of the whole sequence."""
-        count = min(CPU_BLOCKS, math.ceil(tokens / CPU_BLOCK_TOKENS)) if self._device.type == "cpu" else 1
-        for number in range(count):
-            length = (tokens + number) // count
-            before = sum(self._blocks[index].length for index in earlier)
-            mask = torch.ones(length, before + length, dtype=torch.bool, device=self._device) if before else None
-            self._blocks.append(_Block(length, earlier, None if mask is None else mask.tril_(before)))
-            earlier = [*earlier, len(self._blocks) - 1]
-        return earlier
+        for mask, *parts in zip(self._masks, query.split(segments.queries), keys, values, strict=True):
+            q, k, v = (part.transpose(0, 1)[None] for part in parts)
+            output = scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=mask is None, scale=scale)
+            outputs.append(output[0].transpose(0, 1))
+        return torch.cat(outputs)
 
 
-class KeyValueCache:
-    """Keys and values of a batch of sequences, allocated once. Each row starts at its own first token."""
+class FlashAttention:
+    """The whole row in one call, on a GPU."""
 
-    def __init__(self, rows: int, length: int) -> None:
-        self._rows, self._length = rows, length
-        self._layers: dict[int, Tensor] = {}  # [key or value, row, head, position, size]
+    def __init__(self, segments: Segments) -> None:
+        self._segments = segments
+        self._queries, self._keys = (Runs.of(lengths, segments.device) for lengths in (segments.queries, segments.keys))
 
-    def filling(self, packed: Attend, rows: Tensor, positions: Tensor) -> Attend:
-        """Attention for a packed row of prompts that also stores each token's key and value."""
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        spread = self._segments.spread
+        return flash(query, spread(key), spread(value), self._queries, self._keys, scale)
 
-        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            self._store(layer, rows, positions, key[0].transpose(0, 1), value[0].transpose(0, 1))
-            return packed(layer, query, key, value, scale)
 
-        return attend
+class Runs(NamedTuple):
+    bounds: Tensor  # [runs + 1]
+    longest: int
 
-    def extending(self, positions: Tensor) -> Attend:
-        """Attention for one new token in each of the first `len(positions)` rows."""
-        rows = torch.arange(len(positions), device=positions.device)
-        used = int(positions.max()) + 1
-        visible = (torch.arange(used, device=positions.device) <= positions[:, None])[:, None, None]
+    @classmethod
+    def of(cls, lengths: Sequence[int], device: torch.device) -> "Runs":
+        return cls(send([0, *accumulate(lengths)], device, torch.int32), max(lengths))
 
-        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            self._store(layer, rows, positions, key[:, :, 0], value[:, :, 0])
-            keys, values = self._layers[layer][:, : len(rows), :, :used]
-            # Query heads that share a key head go in as one short sequence, so the cache is read only once.
-            grouped = query.reshape(len(rows), keys.shape[1], -1, query.shape[-1])
-            output = scaled_dot_product_attention(grouped, keys, values, attn_mask=visible, scale=scale)
-            return output.reshape(len(rows), 1, query.shape[1], -1)
 
-        return attend
+def flash(
+    query: Tensor, key: Tensor, value: Tensor, queries: Runs, keys: Runs, scale: float, used: Tensor | None = None
+) -> Tensor:
+    """The operator behind `torch.nn.attention.varlen`, whose own arguments still change between releases.
 
-    def move(self, sources: Tensor, targets: Tensor) -> None:
-        for stored in self._layers.values():
-            stored[:, targets] = stored[:, sources]
-
-    def _store(self, layer: int, rows: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
-        """key, value: [tokens, heads, size]."""
-        if layer not in self._layers:  # setdefault, since two lanes may get here at once
-            self._layers.setdefault(layer, key.new_zeros(2, self._rows, key.shape[1], self._length, key.shape[2]))
-        self._layers[layer][0, rows, :, positions] = key
-        self._layers[layer][1, rows, :, positions] = value
+    Its causal mask is aligned at the runs' ends. `used` shortens each run of keys.
+    """
+    lengths = queries.bounds, keys.bounds, queries.longest, keys.longest
+    output: Tensor = torch.ops.aten._flash_attention_forward(
+        query, key, value, *lengths, dropout_p=0.0, is_causal=True, return_debug_mask=False, scale=scale, seqused_k=used
+    )[0]
+    return output

@@ -10,6 +10,7 @@ class Family(NamedTuple):
     layers: tuple[str, ...]  # the linear layers that LoRA may target
     default_targets: tuple[str, ...]
     window_key: str
+    layout: str  # which of `lean.LAYOUTS` reads its weights
     transposed_weights: bool = False
 
 
@@ -17,10 +18,11 @@ _LLAMA = Family(
     ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"),
     ("q_proj", "v_proj"),
     "max_position_embeddings",
+    "llama",
 )
 
 FAMILIES = {
-    "gpt2": Family(("c_attn", "c_proj", "c_fc"), ("c_attn",), "n_positions", transposed_weights=True),
+    "gpt2": Family(("c_attn", "c_proj", "c_fc"), ("c_attn",), "n_positions", "gpt2", transposed_weights=True),
     "llama": _LLAMA,
     "mistral": _LLAMA,
     "qwen2": _LLAMA,

@@ -1,28 +1,24 @@
-"""Sampling answers in batches, on a cache that finished sequences leave."""
+"""Sampling answers, with waiting prompts taking the places of finished ones."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from packtrain.errors import Failure
-from packtrain.examples import Example
-from packtrain.models import lm_head
-from packtrain.models.attention import KeyValueCache
-from packtrain.models.lanes import over_rows
-from packtrain.models.packing import Row
+from packtrain.models.engine import Fast
 from packtrain.models.roles import Policy
+from packtrain.models.slots import Sample, Slots
 from packtrain.settings.steps import SamplingSettings
 
-BATCH_SIZE = 64
-
-
-class Sample(NamedTuple):
-    ids: list[int]  # with the end token, if it finished
-    log_probabilities: list[float]
-    finished: bool
+CPU_BATCH_SIZE = 64
+GPU_BATCH_SIZE = 256
+REFILL_SHARE = 0.25  # of the slots are free before prompts are let in, since that is a pass through all the weights
+STEPS_BETWEEN_LOOKS = 8  # with a graph: to see which answers have ended, the host must wait for the GPU
 
 
 def generate(
@@ -31,73 +27,79 @@ def generate(
     settings: SamplingSettings,
     end_ids: Sequence[int],
     seed: Sequence[int],
-) -> Iterator[Sample]:
+    on_answer: Callable[[], None] = lambda: None,
+) -> list[Sample]:
     """One answer for each prompt, in order, from the plain softmax at the temperature.
 
     An answer's random numbers come from `seed` and its prompt's index, so batching does not change it.
     """
-    for start in range(0, len(prompts), BATCH_SIZE):
-        batch = prompts[start : start + BATCH_SIZE]
-        streams = (np.random.default_rng([*seed, start + index]) for index in range(len(batch)))
-        draws = np.stack([stream.random(settings.max_new_tokens, np.float32) for stream in streams])
-        yield from _decode(policy, batch, torch.from_numpy(draws), settings.temperature, end_ids)
+    sampler, answers = _Sampler(policy, prompts, settings, end_ids, seed), dict[int, Sample]()
+
+    @torch.no_grad()
+    def answer_the_rest() -> None:
+        for index, answer in sampler.answer([index for index in range(len(prompts)) if index not in answers]):
+            if not math.isfinite(sum(answer.log_probabilities)):
+                raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
+            answers[index] = answer
+            on_answer()
+
+    policy.backbone.memory.fitting(answer_the_rest)
+    return [answers[index] for index in range(len(prompts))]
 
 
-def sample(scores: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-    """By inverse CDF. scores: [rows, vocabulary]; draws: [rows] in [0, 1). Returns tokens, log-probabilities."""
-    probabilities = scores.softmax(dim=1)
-    cumulative = probabilities.cumsum(dim=1)
-    total = cumulative[:, -1:]
-    if not total.isfinite().all():
-        raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
-    tokens = torch.searchsorted(cumulative, draws[:, None] * total, right=True)
-    tokens.clamp_(max=scores.shape[1] - 1)
-    # Divided by the total again: softmax's own sum drops the smallest terms, which would show up as KL.
-    return tokens.squeeze(1), (probabilities.gather(1, tokens) / total).log().squeeze(1)
+@dataclass(frozen=True)
+class _Sampler:
+    policy: Policy
+    prompts: Sequence[list[int]]
+    settings: SamplingSettings
+    end_ids: Sequence[int]
+    seed: Sequence[int]
+
+    def answer(self, indices: Sequence[int]) -> Iterator[tuple[int, Sample]]:
+        """As they end."""
+        if not indices:
+            return
+        engine, waiting, longest = self.policy.backbone.engine, deque(indices), max(map(len, self.prompts))
+        count = min(len(waiting), self._batch_size(longest))
+        slots, owners = Slots(self.policy, count, longest, self.settings, self.end_ids), dict[int, int]()
+        step_all = engine.repeating(partial(slots.step, count))
+        while waiting or owners:
+            if waiting and count - len(owners) >= REFILL_SHARE * count:
+                self._admit(slots, owners, waiting, count)
+            elif Fast.GRAPHS in engine.paths:  # its shape is fixed, so free slots idle
+                for _ in range(STEPS_BETWEEN_LOOKS):
+                    step_all()
+            else:
+                _close_gaps(slots, owners)
+                slots.step(len(owners))
+            yield from self._retire(slots, owners)
+
+    def _batch_size(self, longest_prompt: int) -> int:
+        backbone = self.policy.backbone
+        fitting = backbone.memory.cached // (longest_prompt + self.settings.max_new_tokens)
+        return max(1, min(fitting, CPU_BATCH_SIZE if backbone.device.type == "cpu" else GPU_BATCH_SIZE))
+
+    def _admit(self, slots: Slots, owners: dict[int, int], waiting: deque[int], count: int) -> None:
+        free = [slot for slot in range(count) if slot not in owners]
+        admitted = {slot: waiting.popleft() for slot in free[: len(waiting)]}
+        streams = (np.random.default_rng([*self.seed, index]) for index in admitted.values())
+        draws = [stream.random(self.settings.max_new_tokens, np.float32).tolist() for stream in streams]
+        slots.admit(list(admitted), [self.prompts[index] for index in admitted.values()], draws)
+        owners.update(admitted)
+
+    def _retire(self, slots: Slots, owners: dict[int, int]) -> Iterator[tuple[int, Sample]]:
+        running, meter = slots.running(), self.policy.backbone.meter
+        if stopped := [slot for slot in owners if not running[slot]]:
+            for slot, answer in zip(stopped, slots.answers(stopped), strict=True):
+                index, decoded = owners.pop(slot), len(answer.ids) - 1
+                meter.layers(decoded, decoded * len(self.prompts[index]) + decoded * (decoded + 1) // 2, decoded)
+                meter.head(len(answer.ids))
+                yield index, answer
 
 
-@torch.no_grad()
-def _decode(
-    policy: Policy, prompts: Sequence[list[int]], draws: Tensor, temperature: float, end_ids: Sequence[int]
-) -> list[Sample]:
-    backbone, limit = policy.backbone, draws.shape[1]
-    cache = KeyValueCache(len(prompts), max(map(len, prompts)) + limit)
-    hidden = _prefill(policy, prompts, cache)
-    draws, ends = draws.to(backbone.device), torch.tensor(end_ids, device=backbone.device)
-    starts = torch.tensor([len(prompt) for prompt in prompts], device=backbone.device)
-    ids, chances = torch.full_like(draws, -1, dtype=torch.long), torch.zeros_like(draws)
-    active = torch.arange(len(prompts), device=backbone.device)  # which prompt is in each row of the cache
-    for step in range(limit):
-        scores = lm_head.logits(hidden, backbone.head, temperature)
-        ids[active, step], chances[active, step] = sample(scores, draws[active, step])
-        active = _drop_finished(active, torch.isin(ids[active, step], ends), cache)
-        if len(active) == 0 or step == limit - 1:
-            break
-        positions = starts[active] + step
-        attend = cache.extending(positions)
-        hidden = backbone.hidden(policy.adapter, ids[active, step, None], positions[:, None], attend)[:, 0]
-    rows = zip(ids.tolist(), chances.tolist(), (ids >= 0).sum(dim=1).tolist(), strict=True)
-    return [Sample(row[:length], logs[:length], row[length - 1] in end_ids) for row, logs, length in rows]
-
-
-def _prefill(policy: Policy, prompts: Sequence[list[int]], cache: KeyValueCache) -> Tensor:
-    """Put the prompts in the cache, packed, and return the state at the end of each."""
-    backbone = policy.backbone
-
-    def fill(row: Row) -> Tensor:
-        lengths = torch.tensor([example.tokens for example in row.examples], device=backbone.device)
-        attend = cache.filling(row.attention, row.first_example + torch.repeat_interleave(lengths), row.positions)
-        return backbone.read(policy.adapter, row, lengths.cumsum(0) - 1, attend)
-
-    return over_rows(fill, backbone.pack(Example(prompt) for prompt in prompts))
-
-
-def _drop_finished(active: Tensor, finished: Tensor, cache: KeyValueCache) -> Tensor:
-    """The last rows move into the gaps, so the cache is never copied whole."""
-    remaining = int((~finished).sum())
-    gaps = finished[:remaining].nonzero().squeeze(1)
-    if len(gaps):
-        movers = remaining + (~finished[remaining:]).nonzero().squeeze(1)
-        cache.move(movers, gaps)
-        active[gaps] = active[movers]
-    return active[:remaining]
+def _close_gaps(slots: Slots, owners: dict[int, int]) -> None:
+    """The last sequences move into the free slots, so that only running ones are computed."""
+    gaps = [slot for slot in range(len(owners)) if slot not in owners]
+    for gap, last in zip(gaps, sorted(owners, reverse=True), strict=False):
+        slots.move(last, gap)
+        owners[gap] = owners.pop(last)

@@ -6,36 +6,51 @@ from typing import Any
 import torch
 from torch import Tensor
 
-CHUNK_TOKENS = 256
+from packtrain.models.matrices import Matrix
+
+CPU_CHUNK_TOKENS = 256
+CPU_STRIP_TOKENS = 8  # of a chunk: their logits stay in a core's cache through all the passes over them
+GPU_CHUNK_TOKENS = 1024
 
 
-def logits(hidden: Tensor, weight: Tensor, temperature: float) -> Tensor:
-    """hidden: [tokens, width]; weight: [vocabulary, width]. Sampling and training both come through here."""
-    scores = (hidden @ weight.T).float()
+def logits(products: Tensor, temperature: float) -> Tensor:
+    """products: [tokens, vocabulary], from the head. Sampling and training both come through here."""
+    scores = products.float()
     return scores if temperature == 1 else scores.div_(temperature)
 
 
-def log_probabilities(hidden: Tensor, weight: Tensor, targets: Tensor, temperature: float) -> Tensor:
-    """hidden: [tokens, width]; targets: [tokens]. Returns [tokens]. `weight` is frozen."""
-    chunks = zip(hidden.split(CHUNK_TOKENS), targets.split(CHUNK_TOKENS), strict=True)
+def log_probabilities(hidden: Tensor, head: Matrix, targets: Tensor, temperature: float) -> Tensor:
+    """hidden: [tokens, width]; targets: [tokens]. Returns [tokens]."""
+    size = CPU_CHUNK_TOKENS if hidden.is_cpu else GPU_CHUNK_TOKENS
+    chunks = zip(hidden.split(size), targets.split(size), strict=True)
     compute: Callable[..., Tensor] = _Chunk.apply
-    return torch.cat([compute(states, weight, tokens, temperature) for states, tokens in chunks])
+    return torch.cat([compute(states, head, tokens, temperature) for states, tokens in chunks])
+
+
+def _normalise(products: Tensor, targets: Tensor, temperature: float, differentiating: bool) -> Tensor:
+    """The targets' log-probabilities. If `differentiating`, `products` becomes their softmax less the one-hot."""
+    scores = logits(products, temperature)
+    probabilities = scores.softmax(dim=1)
+    # By way of the likeliest token, since a target's own probability may be too small for float32.
+    below_best = scores.gather(1, targets) - scores.amax(dim=1, keepdim=True)
+    chances = below_best + (probabilities.amax(dim=1, keepdim=True) / probabilities.sum(dim=1, keepdim=True)).log()
+    if differentiating:  # subtracted before the cast: in bfloat16 the difference would cancel badly
+        products.copy_(probabilities.scatter_(1, targets, chances.expm1()))
+    return chances
 
 
 class _Chunk(torch.autograd.Function):
     """Works out each token's gradient while its logits are at hand, so they are neither kept nor redone."""
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, temperature: float) -> Tensor:
-        scores = logits(hidden, weight, temperature)
-        scores -= scores.amax(dim=1, keepdim=True)
-        chosen = scores.gather(1, targets[:, None])
-        total = scores.exp_().sum(dim=1, keepdim=True)
-        if ctx.needs_input_grad[0]:
-            # softmax - one-hot, formed before the cast: in bfloat16 the difference would cancel badly.
-            excess = scores.scatter_add_(1, targets[:, None], -total).to(weight.dtype)
-            ctx.save_for_backward((excess @ weight).float() / (-temperature * total))
-        return (chosen - total.log()).squeeze(1)
+    def forward(ctx: Any, hidden: Tensor, head: Matrix, targets: Tensor, temperature: float) -> Tensor:
+        products, differentiating = head(hidden), ctx.needs_input_grad[0]
+        size = CPU_STRIP_TOKENS if hidden.is_cpu else len(hidden)
+        strips = zip(products.split(size), targets[:, None].split(size), strict=True)
+        chances = torch.cat([_normalise(strip, tokens, temperature, differentiating) for strip, tokens in strips])
+        if differentiating:
+            ctx.save_for_backward(head.transposed(products).float() / -temperature)
+        return chances.squeeze(1)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:

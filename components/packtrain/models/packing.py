@@ -1,11 +1,13 @@
 """Examples laid end to end in rows, with no padding."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import torch
 
 from packtrain.examples import Example
-from packtrain.models.attention import PackedAttention
+from packtrain.models.attention import Segments
+from packtrain.models.hardware import send
 
 
 class Row:
@@ -29,11 +31,9 @@ class Row:
                 positions += range(prefix, prefix + len(answer))
                 answer_ends.append(len(ids) - 1)
 
-        def tensor(values: Sequence[object]) -> torch.Tensor:
-            return torch.tensor(values, dtype=torch.long, device=device)
-
+        tensor = partial(send, to=device)
         self.examples = examples
-        self.attention = PackedAttention(examples, device)
+        self.segments = Segments(examples, device)
         self.ids, self.positions = tensor(ids), tensor(positions)  # [tokens]
         self.targets = tensor(
             [token for item in examples for answer in item.answers for token in _learnt(answer, item)]

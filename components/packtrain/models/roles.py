@@ -24,20 +24,21 @@ class Policy:
 
     @classmethod
     def new(cls, backbone: Backbone, lora: LoraSettings, seed: int) -> "Policy":
-        backbone.add_adapter("policy", lora, seed)
+        backbone.adapters.add("policy", lora, seed)
         return cls(backbone, "policy")
 
     def log_probabilities(self, row: Row, temperature: float = 1.0) -> Tensor:
         """Of the row's answer tokens: [targets]."""
         hidden = self.backbone.read(self.adapter, row, row.before_targets)
-        return lm_head.log_probabilities(hidden, self.backbone.head, row.targets, temperature)
+        self.backbone.meter.head(len(hidden))
+        return lm_head.log_probabilities(hidden, self.backbone.engine.head, row.targets, temperature)
 
     def parameters(self) -> list[nn.Parameter]:
-        return self.backbone.adapter_parameters(self.adapter) if self.adapter else []
+        return self.backbone.adapters.parameters(self.adapter) if self.adapter else []
 
     def save(self, folder: Path) -> None:
         assert self.adapter, "the frozen model has nothing to save"
-        self.backbone.save_adapter(self.adapter, folder)
+        self.backbone.adapters.save(self.adapter, folder)
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,15 @@ class Scorer:
 
     @classmethod
     def new(cls, backbone: Backbone, lora: LoraSettings, seed: int) -> "Scorer":
-        backbone.add_adapter("reward", lora, seed)
-        width = backbone.head.shape[1]
+        backbone.adapters.add("reward", lora, seed)
+        width = backbone.sizes.width
         # Small, because a trained model's states have a few huge features that would swamp the first steps.
         weight = torch.randn(1, width, generator=torch.Generator().manual_seed(seed)) / width
         return cls(backbone, "reward", _head(backbone, {"weight": weight, "bias": torch.zeros(1)}))
 
     @classmethod
     def load(cls, backbone: Backbone, folder: Path, adapter: str = "reward") -> "Scorer":
-        backbone.load_adapter(adapter, folder)
+        backbone.adapters.load(adapter, folder)
         return cls(backbone, adapter, _head(backbone, load_file(folder / _HEAD_FILE)))
 
     def scores(self, row: Row) -> Tensor:
@@ -70,10 +71,10 @@ class Scorer:
         return self._read(row, row.before_targets)
 
     def parameters(self) -> list[nn.Parameter]:
-        return [*self.backbone.adapter_parameters(self.adapter), *self.head.parameters()]
+        return [*self.backbone.adapters.parameters(self.adapter), *self.head.parameters()]
 
     def save(self, folder: Path) -> None:
-        self.backbone.save_adapter(self.adapter, folder)
+        self.backbone.adapters.save(self.adapter, folder)
         save_file(self.head.state_dict(), folder / _HEAD_FILE)
 
     def _read(self, row: Row, places: Tensor) -> Tensor:
@@ -82,6 +83,6 @@ class Scorer:
 
 
 def _head(backbone: Backbone, weights: dict[str, Tensor]) -> nn.Linear:
-    head = nn.Linear(backbone.head.shape[1], 1, device=backbone.device)
+    head = nn.Linear(backbone.sizes.width, 1, device=backbone.device)
     head.load_state_dict(weights)
     return head

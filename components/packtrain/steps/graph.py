@@ -21,14 +21,14 @@ _TRAINING = ("lora", "precision", "seed")
 
 _SFT = (
     Step("prepare", "prepare", "cpu", (), ("data", "stages", "model", "system", "template", "max_length")),
-    Step("sft", "sft", "gpu", ("prepare",), ("sft", "model", "template", *_TRAINING), own_split=True),
+    Step("sft", "sft", "gpu", ("prepare",), ("sft", "model", "template", *_TRAINING), version=2, own_split=True),
     Step("merge-sft", "merge", "cpu", ("sft",), ("model", "system", "template")),
 )
 _STACKLLAMA = (
     *_SFT,
-    Step("reward", "reward", "gpu", ("prepare", "merge-sft"), ("reward", *_TRAINING)),
-    Step("judge", "reward", "gpu", ("prepare",), ("judge",)),
-    Step("ppo", "ppo", "gpu", ("prepare", "merge-sft", "reward"), ("ppo", *_TRAINING)),
+    Step("reward", "reward", "gpu", ("prepare", "merge-sft"), ("reward", *_TRAINING), version=2),
+    Step("judge", "reward", "gpu", ("prepare",), ("judge",), version=2),
+    Step("ppo", "ppo", "gpu", ("prepare", "merge-sft", "reward"), ("ppo", *_TRAINING), version=2),
     Step("merge-ppo", "merge", "cpu", ("merge-sft", "ppo"), ("ppo",)),
     Step(
         "evaluate",
@@ -36,6 +36,7 @@ _STACKLLAMA = (
         "gpu",
         ("prepare", "sft", "merge-sft", "reward", "judge", "ppo", "merge-ppo"),
         ("evaluate", "baseline", "name", "ppo", "precision", "seed"),
+        version=2,
     ),
     # It acts on the registry as that is now, so it reads `run`, and is never reused by another.
     Step("promote", "promote", "cpu", ("merge-ppo", "evaluate"), ("run",)),

@@ -1,8 +1,8 @@
 """The loop that every training step runs."""
 
 import math
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from packtrain.data.shards import Examples
 from packtrain.examples import Example
 from packtrain.models.lanes import compute_rows
-from packtrain.models.packing import Row
+from packtrain.models.packing import Row, divide
+from packtrain.models.roles import Policy, Scorer
 from packtrain.progress import progress
 from packtrain.settings.steps import FitSettings
 from packtrain.training.checkpointing import checkpointing
-from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
+from packtrain.training.hooks import Figures, Hooks
+from packtrain.training.pace import Pace
 from packtrain.training.state import History, Optimizer, State
 
 WARM_UP_SHARE = 0.03
@@ -26,41 +28,46 @@ Batch = TypeVar("Batch")
 
 
 class Outcome(NamedTuple):
-    """What one step did: its tokens, pairs or episodes, and the figures to plot."""
+    """What one step did: its tokens, pairs or episodes, and the figures to plot, which may still be on the device."""
 
     work: int
-    figures: Figures
+    figures: Mapping[str, Tensor | float]
 
 
 def backpropagate(
-    parameters: Sequence[nn.Parameter], rows: Sequence[Row], losses: Callable[[Row], Tensor], count: int
-) -> float:
-    """Add the gradient of the mean of all `count` losses, however the rows divide them, and return the mean."""
+    role: Policy | Scorer, examples: Sequence[Example], losses: Callable[[Row], Tensor], count: int
+) -> Tensor:
+    """Set the gradient of the mean of all `count` losses, however rows divide them, and return the mean."""
+    backbone, parameters = role.backbone, role.parameters()
 
-    def differentiate(row: Row) -> tuple[Tensor, Sequence[Tensor]]:
+    def differentiate(row: Row) -> list[Tensor]:
         loss = losses(row).sum() / count
-        return loss.detach(), torch.autograd.grad(loss, parameters)
+        return [loss.detach(), *torch.autograd.grad(loss, parameters)]
 
-    shares = []
-    for _, (loss, gradients) in compute_rows(differentiate, rows):
-        shares.append(loss)
-        for parameter, gradient in zip(parameters, gradients, strict=True):
-            parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
-    return float(torch.stack(shares).sum())
+    def add_up() -> list[Tensor]:
+        shares = compute_rows(differentiate, backbone.pack(divide(examples, backbone.memory.budget)))
+        return reduce(lambda total, share: list(torch._foreach_add(total, share)), (share for _, share in shares))
+
+    mean, *gradients = backbone.memory.fitting(add_up)
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.grad = gradient.contiguous()  # the fused optimizer needs its weight's layout
+    return mean
 
 
 def run_steps(
-    batches: Iterable[Batch], steps: int, learn: Callable[[Batch], Outcome], state: State, hooks: Hooks
+    batches: Iterable[Batch], steps: int, learn: Callable[[Batch], Outcome], state: State, hooks: Hooks, pace: Pace
 ) -> History:
     """`learn` must depend on `state` and its batch alone, or a step that is resumed would come out differently."""
     with checkpointing(state, steps, hooks) as step_done, progress("training", steps, state.steps) as advance:
         for batch in islice(batches, state.steps, steps):
-            started = time.perf_counter()
-            work, figures = learn(batch)
-            seconds = time.perf_counter() - started
+            pace.start()
+            work, on_device = learn(batch)
+            state.require_finite()  # only here does the host wait for the device
+            figures = {name: float(value) for name, value in on_device.items()}
+            seconds, speed = pace.stop(work)
             state.history.steps.append({**figures, "work": work, "seconds": seconds})
-            hooks.log(figures | {"rate": work / seconds}, state.steps)
-            advance(1, "  ".join(f"{name} {value:.3g}" for name, value in figures.items()))
+            hooks.log(figures | speed, state.steps)
+            advance(1, "  ".join([*(f"{name} {value:.3g}" for name, value in figures.items()), pace.describe(speed)]))
             step_done()
     return state.history
 
@@ -71,9 +78,10 @@ def fit(
     data: Examples,
     settings: FitSettings,
     seed: int,
-    hooks: Hooks = NO_HOOKS,
+    hooks: Hooks,
+    pace: Pace,
 ) -> History:
-    """Passes over fixed data. `backward` adds a batch's gradients, and gives its `loss`."""
+    """Passes over fixed data. `backward` sets a batch's gradients, and gives its `loss`."""
     steps = settings.max_steps or math.ceil(round(settings.epochs * math.ceil(data.size / settings.batch_size), 6))
     optimizer = Optimizer(parameters, settings.learning_rate, lambda step: rate_share(step, steps))
 
@@ -82,7 +90,7 @@ def fit(
         optimizer.step(outcome.figures["loss"])
         return outcome
 
-    return run_steps(data.batches(settings.batch_size, seed), steps, learn, State([optimizer]), hooks)
+    return run_steps(data.batches(settings.batch_size, seed), steps, learn, State([optimizer]), hooks, pace)
 
 
 def extent(history: History, data: Examples, batch_size: int) -> Figures:

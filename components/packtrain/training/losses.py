@@ -14,7 +14,7 @@ LAMBDA = 0.95  # and no discount
 
 def ranking_loss(scores: Tensor, pairs: Tensor) -> Tensor:
     """Bradley-Terry. scores: [answers]; pairs: [pairs, 2] as (better, worse) indices."""
-    better, worse = scores[pairs].unbind(dim=1)
+    better, worse = scores.index_select(0, pairs.flatten()).view(-1, 2).unbind(dim=1)
     return -logsigmoid(better - worse)
 
 
@@ -25,13 +25,13 @@ def token_rewards(scores: Tensor, kl: Tensor, lengths: Tensor, kl_coefficient: f
 
 def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Tensor:
     """Generalised advantage estimation. rewards, values: [tokens], answer after answer; lengths: [answers]."""
-    real = torch.arange(int(lengths.max()) + 1, device=lengths.device) < lengths[:, None]
-    reward, value = (part.new_zeros(real.shape).masked_scatter(real, part) for part in (rewards, values))
-    advantage = torch.zeros_like(value)
-    for step in reversed(range(real.shape[1] - 1)):
-        surprise = reward[:, step] + value[:, step + 1] - value[:, step]
-        advantage[:, step] = surprise + LAMBDA * advantage[:, step + 1]
-    return advantage[real]
+    goes_on = torch.ones_like(values).index_fill_(0, lengths.cumsum(0) - 1, 0)
+    advantages, carried = rewards + goes_on * values.roll(-1) - values, LAMBDA * goes_on
+    # Each round doubles how far ahead a token has summed, so a GPU gets a few large operations and no small ones.
+    for reach in (2**power for power in range((len(values) - 1).bit_length())):
+        advantages = advantages + carried * advantages.roll(-reach)
+        carried = carried * carried.roll(-reach)
+    return advantages
 
 
 def whiten(values: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from packtrain.settings.steps import PpoSettings
 from packtrain.training import losses
 from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
 from packtrain.training.loop import Outcome, backpropagate, run_steps
+from packtrain.training.pace import Pace
 from packtrain.training.rollouts import PpoModels, Rollout, roll_out
 from packtrain.training.state import History, Optimizer, State
 
@@ -32,7 +33,8 @@ def train_ppo(
         return Outcome(len(batch), learner.update(rollout))
 
     batches = enumerate(_batches(prompts, settings.batch_size, seed))
-    history = run_steps(batches, settings.max_steps, learn, learner.state, hooks)
+    pace = Pace("episodes", models.policy.backbone)
+    history = run_steps(batches, settings.max_steps, learn, learner.state, hooks, pace)
     first, last = history.steps[0], history.steps[-1]
     metrics = {
         "first_kl": first["kl"],
@@ -60,15 +62,15 @@ class Learner:
     def kl_coefficient(self) -> float:
         return self.state.controls["kl"]
 
-    def update(self, rollout: Rollout) -> Figures:
+    def update(self, rollout: Rollout) -> dict[str, Tensor]:
         settings = self._settings
         rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, self.kl_coefficient)
         advantages = self._update_value(rollout, rewards)
         self._update_policy(rollout, losses.whiten(advantages))
         figures = _figures(rollout)
         if settings.kl_target:
-            adapted = losses.adapt_kl(self.kl_coefficient, figures["kl"], settings.kl_target, len(rollout.lengths))
-            self.state.controls["kl"] = adapted
+            kl, episodes = float(figures["kl"]), len(rollout.lengths)
+            self.state.controls["kl"] = losses.adapt_kl(self.kl_coefficient, kl, settings.kl_target, episodes)
         return figures
 
     def _update_value(self, rollout: Rollout, rewards: Tensor) -> Tensor:
@@ -85,7 +87,7 @@ class Learner:
             return losses.value_loss(current, earlier[span], returns=earlier[span] + advantages[span])
 
         for epoch in range(self._settings.epochs):
-            mean = backpropagate(value.parameters(), rollout.rows, partial(loss, first=epoch == 0), len(rewards))
+            mean = backpropagate(value, rollout.examples, partial(loss, first=epoch == 0), len(rewards))
             self._value_optimizer.step(mean)
         return advantages
 
@@ -97,16 +99,16 @@ class Learner:
             return losses.policy_loss(current, rollout.log_probabilities[row.span], advantages[row.span])
 
         for _ in range(self._settings.epochs):
-            self._policy_optimizer.step(backpropagate(policy.parameters(), rollout.rows, loss, len(advantages)))
+            self._policy_optimizer.step(backpropagate(policy, rollout.examples, loss, len(advantages)))
 
 
-def _figures(rollout: Rollout) -> Figures:
+def _figures(rollout: Rollout) -> dict[str, Tensor]:
     """Means over the answers."""
     return {
-        "reward": float(rollout.scores.mean()),
-        "kl": float(rollout.kl.sum()) / len(rollout.lengths),
-        "length": float(rollout.lengths.float().mean()),
-        "finished": float(rollout.finished.float().mean()),
+        "reward": rollout.scores.mean(),
+        "kl": rollout.kl.sum() / len(rollout.lengths),
+        "length": rollout.lengths.float().mean(),
+        "finished": rollout.finished.float().mean(),
     }
 
 

@@ -9,21 +9,22 @@ from torch import Tensor
 from packtrain.data.shards import Examples, TextPair
 from packtrain.data.template import Template
 from packtrain.examples import Example, Prompt
-from packtrain.models.lanes import compute_rows, over_rows
-from packtrain.models.packing import divide
+from packtrain.models.packing import Row
 from packtrain.models.roles import Scorer
 from packtrain.progress import progress
 from packtrain.settings.steps import FitSettings
 from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
 from packtrain.training.loop import Outcome, backpropagate, extent, fit
 from packtrain.training.losses import ranking_loss
+from packtrain.training.pace import Pace
 from packtrain.training.state import History, require_finite
 
 
 def train_reward(
     scorer: Scorer, data: Examples, held_out: Examples, settings: FitSettings, seed: int, hooks: Hooks = NO_HOOKS
 ) -> tuple[Figures, History]:
-    history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed, hooks)
+    pace = Pace("pairs", scorer.backbone)
+    history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed, hooks, pace)
     unseen = held_out.first(settings.held_out)
     scores = _pair_scores(scorer, unseen)
     standardise(scorer, scores)
@@ -38,9 +39,9 @@ def train_reward(
 
 
 def backward(scorer: Scorer, batch: Sequence[Example]) -> Outcome:
-    """Add the gradient of the mean loss over all the batch's pairs."""
-    rows, pairs = scorer.backbone.pack(divide(batch, scorer.backbone.budget)), sum(item.size for item in batch)
-    loss = backpropagate(scorer.parameters(), rows, lambda row: ranking_loss(scorer.scores(row), row.pairs), pairs)
+    """Set the gradient of the mean loss over all the batch's pairs."""
+    pairs = sum(example.size for example in batch)
+    loss = backpropagate(scorer, batch, lambda row: ranking_loss(scorer.scores(row), row.pairs), pairs)
     return Outcome(pairs, {"loss": loss})
 
 
@@ -74,14 +75,16 @@ def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], a
         example = template.encode(prompt, [answer], scorer.backbone.window)
         assert example, "a prompt that could be answered fits the window"
         examples.append(example)
-    return over_rows(scorer.scores, scorer.backbone.pack(examples))
+    return scorer.backbone.over_rows(scorer.scores, examples)
 
 
 @torch.no_grad()
 def _pair_scores(scorer: Scorer, examples: Sequence[Example]) -> Tensor:
-    rows, scores = scorer.backbone.pack(examples), {}
     with progress("held-out pairs", sum(example.size for example in examples)) as advance:
-        for index, answer_scores in compute_rows(scorer.scores, rows):
-            scores[index] = answer_scores[rows[index].pairs]
-            advance(len(scores[index]), "")
-    return torch.cat([scores[index] for index in range(len(rows))])
+
+        def paired(row: Row) -> Tensor:
+            scores = scorer.scores(row)[row.pairs]
+            advance(len(scores), "")
+            return scores
+
+        return scorer.backbone.over_rows(paired, examples)

@@ -11,10 +11,10 @@ from torch import Tensor
 from packtrain.data.template import Template
 from packtrain.examples import Example, Prompt
 from packtrain.models.backbone import Backbone
-from packtrain.models.generation import Sample, generate
-from packtrain.models.lanes import over_rows
-from packtrain.models.packing import Row
+from packtrain.models.generation import generate
+from packtrain.models.hardware import send
 from packtrain.models.roles import Policy, Scorer
+from packtrain.models.slots import Sample
 from packtrain.settings.steps import LoraSettings, PpoSettings
 from packtrain.training.reward import score_texts
 
@@ -41,7 +41,7 @@ class PpoModels:
 
 
 class Rollout(NamedTuple):
-    rows: list[Row]
+    examples: list[Example]
     lengths: Tensor  # [answers]
     finished: Tensor  # [answers]
     scores: Tensor  # [answers], less the penalty if unfinished
@@ -55,15 +55,15 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings
     limit = settings.max_prompt_tokens or backbone.window - settings.max_new_tokens
     prompts = [template.fit(prompt, limit) for prompt in prompts]
     prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
-    samples = list(generate(models.policy, prompt_ids, settings, template.end_ids, seed))
-    rows = backbone.pack(Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True))
-    finished = torch.tensor([sample.finished for sample in samples], device=backbone.device)
+    samples = generate(models.policy, prompt_ids, settings, template.end_ids, seed)
+    examples = [Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True)]
+    finished = send([sample.finished for sample in samples], backbone.device, torch.bool)
     scores = score_texts(models.reward, template, prompts, [template.decode(item.ids) for item in samples])
-    sampled = _sampled_log_probabilities(models.policy, samples, rows, settings.temperature)
-    reference = over_rows(lambda row: models.reference.log_probabilities(row, settings.temperature), rows)
+    sampled = _sampled_log_probabilities(models.policy, samples, examples, settings.temperature)
+    reference = backbone.over_rows(lambda row: models.reference.log_probabilities(row, settings.temperature), examples)
     return Rollout(
-        rows=rows,
-        lengths=torch.tensor([len(sample.ids) for sample in samples], device=backbone.device),
+        examples=examples,
+        lengths=send([len(sample.ids) for sample in samples], backbone.device),
         finished=finished,
         scores=scores - settings.unfinished_penalty * ~finished,
         log_probabilities=sampled,
@@ -72,10 +72,11 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings
 
 
 def _sampled_log_probabilities(
-    policy: Policy, samples: Sequence[Sample], rows: Sequence[Row], temperature: float
+    policy: Policy, samples: Sequence[Sample], examples: Sequence[Example], temperature: float
 ) -> Tensor:
     """In float32 the sampler's own will do. In bfloat16 its rounding would pass for KL, so they are redone."""
-    if policy.backbone.head.dtype != torch.float32:
-        return over_rows(lambda row: policy.log_probabilities(row, temperature), rows)
-    flat = [value for sample in samples for value in sample.log_probabilities]
-    return torch.tensor(flat, device=policy.backbone.device)
+    backbone = policy.backbone
+    if backbone.dtype == torch.float32:
+        return send([value for item in samples for value in item.log_probabilities], backbone.device, torch.float32)
+    with backbone.meter.paused():
+        return backbone.over_rows(lambda row: policy.log_probabilities(row, temperature), examples)

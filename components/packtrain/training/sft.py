@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from packtrain.data.shards import Examples
 from packtrain.examples import Example
-from packtrain.models.lanes import compute_rows
-from packtrain.models.packing import divide
+from packtrain.models.packing import Row
 from packtrain.models.roles import Policy
 from packtrain.progress import progress
 from packtrain.settings.steps import FitSettings
 from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
 from packtrain.training.loop import Outcome, backpropagate, extent, fit
+from packtrain.training.pace import Pace
 from packtrain.training.state import History, require_finite
 
 
@@ -22,7 +23,8 @@ def train_sft(
 ) -> tuple[Figures, History]:
     unseen = held_out.first(settings.held_out)
     loss_before = held_out_loss(policy, unseen)
-    history = fit(policy.parameters(), partial(backward, policy), data, settings, seed, hooks)
+    pace = Pace("tokens", policy.backbone)
+    history = fit(policy.parameters(), partial(backward, policy), data, settings, seed, hooks, pace)
     metrics = {
         "loss_before": loss_before,
         "loss_after": held_out_loss(policy, unseen),
@@ -34,18 +36,19 @@ def train_sft(
 
 
 def backward(policy: Policy, batch: Sequence[Example]) -> Outcome:
-    """Add the gradient of the mean loss over all the batch's answer tokens."""
-    rows = policy.backbone.pack(divide(batch, policy.backbone.budget))
-    loss = backpropagate(policy.parameters(), rows, lambda row: -policy.log_probabilities(row), rows[-1].span.stop)
+    """Set the gradient of the mean loss over all the batch's answer tokens."""
+    targets = sum(example.targets for example in batch)
+    loss = backpropagate(policy, batch, lambda row: -policy.log_probabilities(row), targets)
     return Outcome(sum(example.tokens for example in batch), {"loss": loss})
 
 
 @torch.no_grad()
 def held_out_loss(policy: Policy, examples: Sequence[Example]) -> float:
-    rows, total = policy.backbone.pack(examples), 0.0
-    targets = rows[-1].span.stop
-    with progress("held-out tokens", targets) as advance:
-        for _, chances in compute_rows(policy.log_probabilities, rows):
-            total -= float(chances.sum())
-            advance(len(chances), "")
-    return require_finite(total / targets)
+    with progress("held-out tokens", sum(example.targets for example in examples)) as advance:
+
+        def chances(row: Row) -> Tensor:
+            found = policy.log_probabilities(row)
+            advance(len(found), "")
+            return found
+
+        return require_finite(-float(policy.backbone.over_rows(chances, examples).mean()))

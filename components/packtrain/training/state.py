@@ -47,7 +47,7 @@ class History:
 
 
 class Optimizer:
-    """AdamW with clipping, which refuses a step that is not finite."""
+    """AdamW with clipping, which never waits for the device."""
 
     def __init__(
         self,
@@ -56,16 +56,18 @@ class Optimizer:
         schedule: Callable[[int], float] = lambda _: 1.0,
     ) -> None:
         self._parameters, self._rate, self._schedule = parameters, rate, schedule
-        self._adam = torch.optim.AdamW(parameters, lr=rate, weight_decay=0.0, foreach=True)
+        self._adam = torch.optim.AdamW(parameters, lr=rate, weight_decay=0.0, fused=True)
         self.updates = 0
+        self.health: Tensor | float = 0.0  # finite until training diverges
 
-    def step(self, loss: float) -> None:
+    def step(self, loss: Tensor | float) -> None:
         norm = nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
-        require_finite(loss + float(norm))
         self._adam.param_groups[0]["lr"] = self._rate * self._schedule(self.updates)
         self.updates += 1  # before any weight moves, since a signal's handler tells by it whether one may have
         self._adam.step()
         self._adam.zero_grad()
+        # The weights' norm too: with huge ones, a layer's norm overflows to a scale of 0, and the loss stays finite.
+        self.health = self.health + 0 * (loss + norm + nn.utils.get_total_norm(self._parameters))
 
     def tensors(self) -> dict[str, Tensor]:
         """A copy of the weights and their moments."""
@@ -100,6 +102,10 @@ class State:
     @property
     def updates(self) -> list[int]:
         return [optimizer.updates for optimizer in self.optimizers]
+
+    def require_finite(self) -> None:
+        """Before a step counts as done, so that no checkpoint holds its weights."""
+        require_finite(float(sum(optimizer.health for optimizer in self.optimizers)))
 
     def snapshot(self) -> Callable[[Path], None]:
         """Writes the state as it is now, however far training has gone by the time that it is called."""

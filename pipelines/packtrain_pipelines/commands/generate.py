@@ -35,7 +35,7 @@ def generate(
     as_json: options.Json = False,
 ) -> None:
     """Answer prompts, with the template and the sampling that the model was evaluated with."""
-    process.keep_freed_memory()
+    process.tune_memory()
     with reporting_failure(as_json), tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
         if not all(prompt.strip() for prompt in prompts):
             raise BadInput("A prompt is empty: give it some text.")

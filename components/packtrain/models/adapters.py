@@ -1,0 +1,59 @@
+"""Named LoRA adapters on one frozen model, kept by peft and stored in its format."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from safetensors.torch import save_file
+
+from packtrain.models.families import Family
+from packtrain.settings.steps import LoraSettings
+
+
+class Adapters:
+    def __init__(self, model: Any, family: Family) -> None:
+        self._model, self._family = model, family
+        self._peft: Any = None
+        self._parameters: dict[str, list[torch.nn.Parameter]] = {}
+
+    def add(self, name: str, lora: LoraSettings, seed: int) -> None:
+        config = LoraConfig(
+            r=lora.rank,
+            lora_alpha=lora.alpha,
+            target_modules=list(lora.targets or self._family.default_targets),
+            fan_in_fan_out=self._family.transposed_weights,
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            if self._peft is None:
+                self._peft = get_peft_model(self._model, config, name)
+            else:
+                self._peft.add_adapter(name, config)
+        self._enrol(name)
+
+    def load(self, name: str, folder: Path) -> None:
+        if self._peft is None:
+            self._peft = PeftModel.from_pretrained(self._model, folder, name, is_trainable=True)
+        else:
+            self._peft.load_adapter(folder, name, is_trainable=True)
+        self._enrol(name)
+
+    def save(self, name: str, folder: Path) -> None:
+        config = copy.copy(self._peft.peft_config[name])
+        config.base_model_name_or_path = None  # a path on this machine
+        config.target_modules = sorted(config.target_modules)
+        config.save_pretrained(folder)
+        weights = get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
+        save_file(weights, folder / "adapter_model.safetensors")
+
+    def parameters(self, name: str) -> list[torch.nn.Parameter]:
+        return list(self._parameters[name])
+
+    def _enrol(self, name: str) -> None:
+        """peft freezes all adapters but one. Here each is named when it is used, so all may stay trainable."""
+        self._parameters[name] = [weight for path, weight in self._model.named_parameters() if f".{name}." in path]
+        for weights in self._parameters.values():
+            for weight in weights:
+                weight.requires_grad_()

@@ -1,0 +1,125 @@
+"""A model's arithmetic, by whichever fast paths are switched on."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from packtrain.models import hardware, kernels, lean
+from packtrain.models.attention import Attend, FlashAttention, PlainAttention, Segments, Tokens
+from packtrain.models.blocked_attention import blocked_attention
+from packtrain.models.cache import Cache, FlashCache
+from packtrain.models.matrices import Matrix, PackedMatrix
+from packtrain.models.sizes import Sizes
+from packtrain.models.stock import Stock
+
+PACKED_SHARE = 1 / 8  # of the memory: packing holds the weights three times for a moment, and then twice
+
+Forward = Callable[[Tokens], Tensor]
+Step = Callable[[], None]
+
+
+class Fast(StrEnum):
+    LAYERS = "lean layers"
+    BLOCKS = "blocked attention"
+    FLASH = "flash attention"
+    COMPILED = "compiled kernels"
+    GRAPHS = "CUDA graphs"
+
+
+def worth_packing(model: Any) -> bool:
+    """In float32 the second copy would cost twice the memory, for less gain."""
+    native = model.device.type == "cpu" and model.dtype == torch.bfloat16 and hardware.has_bfloat16()
+    return native and model.get_memory_footprint() < PACKED_SHARE * hardware.memory()
+
+
+class Engine:
+    def __init__(self, model: Any, layout: str) -> None:
+        self.model, self.sizes = model, Sizes.of(model)
+        self.dtype: torch.dtype = model.dtype
+        self.device: torch.device = model.device
+        self.paths: set[Fast] = set()
+        self._layout, self._stock = layout, Stock(model.base_model)
+        self._stored_bytes: int = model.get_memory_footprint()
+        self._packs = worth_packing(model)
+
+    @property
+    def candidates(self) -> list[Fast]:
+        """The fast paths that are meant for this device, each after those that it builds on."""
+        if self.device.type != "cuda":
+            return [Fast.LAYERS, Fast.BLOCKS] if self.device.type == "cpu" else [Fast.LAYERS]
+        flash = [Fast.FLASH] if self.dtype == torch.bfloat16 else []
+        return [Fast.LAYERS, *flash, Fast.COMPILED, Fast.GRAPHS]
+
+    @property
+    def head(self) -> Matrix:
+        return self._lean_head if Fast.LAYERS in self.paths else Matrix(self.model.get_output_embeddings().weight)
+
+    @property
+    def spare_bytes(self) -> int:
+        if self.device.type == "cuda":
+            return hardware.memory() - torch.cuda.memory_allocated()
+        return hardware.memory() - self._stored_bytes * (1 + self._packs)
+
+    def under(self, adapter: str | None) -> Forward:
+        """The layers, with this adapter's weights as they are now. No adapter is the frozen model."""
+        if Fast.LAYERS not in self.paths:
+            return self._stock.under(adapter)
+        return self._lean.under(adapter, kernels.compiled() if Fast.COMPILED in self.paths else kernels.eager())
+
+    def attention(self, segments: Segments) -> Attend:
+        if Fast.FLASH in self.paths:
+            return FlashAttention(segments)
+        return blocked_attention(segments) if Fast.BLOCKS in self.paths else PlainAttention(segments)
+
+    def cache(self, slots: int, length: int) -> Cache:
+        return (FlashCache if Fast.FLASH in self.paths else Cache)(self.sizes, slots, length, self.dtype, self.device)
+
+    def repeating(self, step: Step) -> Step:
+        """`step` must read and write the same tensors each time, and decide nothing by their values."""
+        return _Replay(step) if Fast.GRAPHS in self.paths else step
+
+    def settle(self) -> None:
+        """The paths are final, so free the copy of the weights that they do not read."""
+        if Fast.LAYERS not in self.paths:
+            vars(self).pop("_lean", None)
+            vars(self).pop("_lean_head", None)
+        elif self._packs:
+            for module in self.model.base_model.modules():
+                for weight in module.parameters(recurse=False):
+                    if weight.ndim == 2 and not isinstance(module, torch.nn.Embedding):
+                        weight.data = weight.new_full((), torch.nan).expand_as(weight)  # peft still asks its shape
+                    else:
+                        weight.data = weight.clone()  # or it would keep the whole file mapped
+
+    @cached_property
+    def _lean(self) -> lean.Llama | lean.Gpt2:
+        return lean.LAYOUTS[self._layout](self.model.base_model, self.sizes, PackedMatrix if self._packs else Matrix)
+
+    @cached_property
+    def _lean_head(self) -> Matrix:
+        return (PackedMatrix if self._packs else Matrix)(self.model.get_output_embeddings().weight)
+
+
+class _Replay:
+    """The first call runs as usual, which loads and compiles kernels. The second is recorded for all the rest."""
+
+    def __init__(self, step: Step) -> None:
+        self._step, self._calls = step, 0
+
+    def __call__(self) -> None:
+        if self._calls == 1:
+            self._step = record(self._step)
+        self._calls += 1
+        self._step()
+
+
+def record(step: Step) -> Step:
+    """Recording does not run it."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        step()
+    return graph.replay

@@ -1,0 +1,96 @@
+"""The answers that are being sampled, each in a slot of one cache. All that a step reads or writes is on the device."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from packtrain.examples import Example
+from packtrain.models import lm_head
+from packtrain.models.attention import Tokens
+from packtrain.models.hardware import send
+from packtrain.models.lanes import over_rows
+from packtrain.models.packing import Row
+from packtrain.models.roles import Policy
+from packtrain.settings.steps import SamplingSettings
+
+
+class Sample(NamedTuple):
+    ids: list[int]  # with the end token, if it finished
+    log_probabilities: list[float]
+    finished: bool
+
+
+def sample(scores: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    """By inverse CDF. scores: [rows, vocabulary]; draws: [rows] in [0, 1). Returns tokens, log-probabilities."""
+    probabilities = scores.softmax(dim=1)
+    cumulative = probabilities.cumsum(dim=1)
+    total = cumulative[:, -1:]
+    tokens = torch.searchsorted(cumulative, draws[:, None] * total, right=True)
+    tokens.clamp_(max=scores.shape[1] - 1)
+    # Divided by the total again: softmax's own sum drops the smallest terms, which would show up as KL.
+    return tokens.squeeze(1), (probabilities.gather(1, tokens) / total).log().squeeze(1)
+
+
+class Slots:
+    def __init__(
+        self, policy: Policy, count: int, longest_prompt: int, settings: SamplingSettings, end_ids: Sequence[int]
+    ) -> None:
+        self._policy, self._settings, self._end_ids = policy, settings, end_ids
+        engine, self._device = policy.backbone.engine, policy.backbone.device
+        self._forward, self._head = engine.under(policy.adapter), engine.head
+        self._cache = engine.cache(count, longest_prompt + settings.max_new_tokens)
+        zeros = partial(torch.zeros, device=self._device)
+        self._ends = zeros(engine.sizes.vocabulary, dtype=torch.bool).index_fill_(0, send(end_ids, self._device), True)
+        columns = settings.max_new_tokens + 1  # a slot that has stopped goes on writing, just after its answer
+        self._ids = zeros(count, columns, dtype=torch.long)
+        self._chances, self._draws = zeros(count, columns), zeros(count, columns)
+        self._prompted, self._made = zeros(count, dtype=torch.long), zeros(count, dtype=torch.long)  # tokens
+        self._running = zeros(count, dtype=torch.bool)
+
+    def admit(self, slots: Sequence[int], prompts: Sequence[list[int]], draws: Sequence[list[float]]) -> None:
+        """Put the prompts in the cache, packed, and draw each one's first token."""
+        backbone, on_device = self._policy.backbone, partial(send, to=self._device)
+
+        def fill(row: Row) -> Tensor:
+            lengths = [example.tokens for example in row.examples]
+            owners = [slots[row.first_example + index] for index, length in enumerate(lengths) for _ in range(length)]
+            attend = self._cache.filling(backbone.engine.attention(row.segments), on_device(owners), row.positions)
+            return backbone.read(self._policy.adapter, row, on_device(lengths).cumsum(0) - 1, attend)
+
+        states, chosen = over_rows(fill, backbone.pack(map(Example, prompts))), on_device(slots)
+        self._draws[chosen, :-1] = on_device(draws, dtype=torch.float32)
+        self._prompted[chosen] = on_device([len(prompt) for prompt in prompts])
+        self._made.index_fill_(0, chosen, 0)
+        self._running.index_fill_(0, chosen, True)
+        self._draw(chosen, states)
+
+    def step(self, count: int) -> None:
+        """One more token for each of the first `count` slots that has not stopped."""
+        slots, last = torch.arange(count, device=self._device), self._made[:count] - 1
+        positions = (self._prompted[:count] + last) * self._running[:count]  # a stopped slot reads no cache
+        self._draw(slots, self._forward(Tokens(self._ids[slots, last], positions, self._cache.extending(positions))))
+
+    def running(self) -> list[bool]:
+        """This and `answers` wait for the device."""
+        return self._running.tolist()
+
+    def answers(self, slots: Sequence[int]) -> list[Sample]:
+        chosen = send(slots, self._device)
+        rows = zip(*(part[chosen].tolist() for part in (self._ids, self._chances, self._made)), strict=True)
+        return [Sample(ids[:made], chances[:made], ids[made - 1] in self._end_ids) for ids, chances, made in rows]
+
+    def move(self, source: int, target: int) -> None:
+        self._cache.move(source, target)
+        for part in (self._ids, self._chances, self._draws, self._prompted, self._made, self._running):
+            part[target] = part[source]
+
+    def _draw(self, slots: Tensor, states: Tensor) -> None:
+        made, running = self._made[slots], self._running[slots]
+        scores = lm_head.logits(self._head(states), self._settings.temperature)
+        tokens, chances = sample(scores, self._draws[slots, made])
+        self._ids[slots, made], self._chances[slots, made] = tokens, chances
+        self._made[slots] = made + running
+        self._running[slots] = running & ~self._ends[tokens] & (made + 1 < self._settings.max_new_tokens)

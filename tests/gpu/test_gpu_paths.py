@@ -1,0 +1,183 @@
+"""Each test runs on a CPU with stand-ins, and on a real GPU if there is one.
+
+They use nothing from conftest.py, so `pytest --noconftest tests/gpu` needs only the torch stack.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import torch
+
+from packtrain.data.template import Template
+from packtrain.examples import ask
+from packtrain.models import engine, generation, hardware
+from packtrain.models.backbone import Backbone
+from packtrain.models.engine import Engine, Fast
+from packtrain.models.generation import generate
+from packtrain.models.roles import Policy, Scorer
+from packtrain.settings.steps import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.training import ppo, reward, sft
+from packtrain.training.rollouts import PpoModels, roll_out
+from packtrain.training.state import Optimizer
+from tests import plain, tiny
+from tests.gpu import stand_ins
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+PROMPTS = [example.prompt for example in tiny.random_examples(20)]
+ENDS = list(range(0, tiny.VOCABULARY, 17))
+
+
+def simulate(monkeypatch, paths):
+    monkeypatch.setattr(hardware, "device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(Engine, "candidates", paths)
+    monkeypatch.setattr(engine, "record", stand_ins.record)
+
+
+@pytest.fixture(params=["simulated", pytest.param("cuda", marks=needs_gpu)])
+def load(request, monkeypatch):
+    """Gives a backbone that has passed the self-check of every path."""
+
+    def checked(folder, precision):
+        backbone = Backbone(folder, precision)
+        assert backbone.engine.paths == set(backbone.engine.candidates) >= {Fast.LAYERS, Fast.GRAPHS}
+        return backbone
+
+    if request.param == "simulated":
+        simulate(monkeypatch, [Fast.LAYERS, Fast.FLASH, Fast.GRAPHS])
+    with stand_ins.flash_attention():
+        yield checked
+
+
+@pytest.fixture(scope="module", params=["llama", "gpt2"])
+def model(request, tmp_path_factory):
+    """Flash attention needs heads whose size is a multiple of 8."""
+    sizes = {"hidden_size": 64} | ({} if request.param == "gpt2" else {"head_dim": 16})
+    return tiny.save_model(request.param, tmp_path_factory.mktemp("model"), torch.bfloat16, **sizes)
+
+
+@contextmanager
+def no_waiting(device):
+    if device.type == "cpu":
+        with stand_ins.no_waiting():
+            yield
+        return
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def assert_sft_equals_plain(backbone, model, folder, tolerance):
+    policy, batch = tiny.disturb(Policy.new(backbone, LoraSettings(), 0)), tiny.random_examples(6, answers=(1, 4))
+    policy.save(folder)
+    reference = plain.load(model, folder)
+    expected = -plain.all_log_probabilities(reference, batch).mean()
+    expected.backward()
+    assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected.item(), rel=tolerance / 10)
+    assert (
+        plain.distance([weight.grad for weight in policy.parameters()], plain.adapter_gradients(reference)) < tolerance
+    )
+
+
+@pytest.mark.parametrize("kept", [0, 10_000])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+def test_training_with_shared_prompts_equals_the_plain_path(load, model, tmp_path, precision, tolerance, kept):
+    backbone = load(model, precision)
+    backbone.memory.kept = kept
+    assert_sft_equals_plain(backbone, model, tmp_path, tolerance)
+
+
+@pytest.mark.skipif(not shutil.which("g++") and not os.environ.get("CI"), reason="compiling for a CPU needs g++")
+@pytest.mark.parametrize("model", ["llama"], indirect=True)
+def test_compiled_kernels_equal_the_plain_path_and_serve_every_length(model, tmp_path, monkeypatch):
+    simulate(monkeypatch, [Fast.LAYERS, Fast.COMPILED])
+    backbone = Backbone(model, "float32")
+    assert Fast.COMPILED in backbone.engine.paths
+    assert_sft_equals_plain(backbone, model, tmp_path, 1e-4)
+    backbone.memory.budget, backbone.memory.kept = 40, 30
+    with torch.compiler.set_stance("fail_on_recompile"):
+        sft.backward(Policy(backbone, "policy"), tiny.random_examples(6, seed=1))
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05)])
+def test_a_graph_decodes_what_the_plain_model_would_as_slots_are_refilled(
+    load, model, tmp_path, monkeypatch, precision, tolerance
+):
+    monkeypatch.setattr(generation, "CPU_BATCH_SIZE", 6)
+    monkeypatch.setattr(generation, "GPU_BATCH_SIZE", 6)
+    policy = tiny.disturb(Policy.new(load(model, precision), LoraSettings(), 0))
+    policy.save(tmp_path)
+    drawn, reference = generate(policy, PROMPTS, SamplingSettings(20, 0.7), ENDS, [0]), plain.load(model, tmp_path)
+    expected = [
+        plain.log_probabilities(reference, ids, item.ids, 0.7) for ids, item in zip(PROMPTS, drawn, strict=True)
+    ]
+    assert plain.distance([torch.tensor(item.log_probabilities) for item in drawn], expected) < tolerance
+    for item in drawn:
+        assert not set(item.ids[:-1]) & set(ENDS) and (item.finished or len(item.ids) == 20)
+    assert 0 < sum(item.finished for item in drawn) < len(drawn)
+    if precision == "float32":
+        policy.backbone.engine.paths.remove(Fast.GRAPHS)
+        without = generate(policy, PROMPTS, SamplingSettings(20, 0.7), ENDS, [0])
+        assert [item.ids for item in drawn] == [item.ids for item in without]
+
+
+@pytest.mark.parametrize(("kind", "stage"), [(Policy, sft), (Scorer, reward)])
+def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
+    role, batch = (
+        kind.new(load(model, "bfloat16"), LoraSettings(), 0),
+        tiny.random_examples(6, 0, (2, 4), kind is Scorer),
+    )
+    optimizer, role.backbone.memory.budget = Optimizer(role.parameters(), 1e-3), 60
+    optimizer.step(stage.backward(role, batch).figures["loss"])  # kernels are compiled once
+    before = [weight.clone() for weight in role.parameters()]
+    with no_waiting(role.backbone.device):
+        optimizer.step(stage.backward(role, batch).figures["loss"])
+    assert plain.distance(role.parameters(), before) > 0
+
+
+def test_ppo_starts_at_no_kl_and_its_updates_never_wait_for_the_device(load, model, tmp_path):
+    backbone, settings = load(model, "bfloat16"), PpoSettings(max_new_tokens=6, learning_rate=1e-3)
+    tiny.disturb(Scorer.new(backbone, LoraSettings(), 0)).save(tmp_path)
+    models = PpoModels.on(backbone, Template.load(model), tmp_path, LoraSettings(), 0)
+    rollout, learner = roll_out(models, [ask("Why?"), ask("My phone")], settings, [0]), ppo.Learner(models, settings)
+    assert not rollout.kl.any()
+    learner.update(rollout)
+    with no_waiting(backbone.device):
+        learner.update(rollout)
+    assert roll_out(models, [ask("Why?")], settings, [0]).kl.any()
+
+
+@pytest.mark.parametrize("wait", [float, lambda ones: ones.tolist(), torch.nonzero, lambda ones: ones[ones > 0]])
+def test_the_stand_in_notices_a_wait(wait):
+    with pytest.raises(AssertionError), stand_ins.no_waiting():
+        wait(torch.ones(1))
+
+
+@needs_gpu
+def test_a_real_shortage_of_memory_halves_the_budget_and_changes_nothing(model):
+    policy, batch = Policy.new(Backbone(model, "float32"), LoraSettings(), 0), tiny.random_examples(600)
+    expected = float(sft.backward(policy, batch).figures["loss"])
+    gradients, budget = [weight.grad for weight in policy.parameters()], policy.backbone.memory.budget
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 24 * 2**20
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected, abs=1e-4)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert policy.backbone.memory.budget < budget
+    assert plain.distance([weight.grad for weight in policy.parameters()], gradients) < 1e-4
+
+
+def test_the_benchmark_runs_with_only_the_torch_stack():
+    absent = ["pydantic", "datasets", "pyarrow", "kfp", "html_to_markdown", "packtrain.store"]
+    program = f"import sys; sys.modules.update(dict.fromkeys({absent})); from tests.benchmarks.gpu.__main__ import main"
+    command = [sys.executable, "-c", f"{program}; main()", "--size=tiny", "--steps=1"]
+    lines = subprocess.check_output(command, text=True, cwd=Path(__file__).parents[2]).splitlines()
+    assert [line.split()[0] for line in lines if line.count("tokens/s") == 2] == ["sft", "reward", "decoding", "ppo"]

@@ -1,0 +1,118 @@
+import weakref
+
+import pytest
+import torch
+
+from packtrain.data.template import Template
+from packtrain.errors import Failure
+from packtrain.examples import ask
+from packtrain.models import hardware
+from packtrain.models.backbone import Backbone
+from packtrain.models.memory import Allowance
+from packtrain.models.packing import Row
+from packtrain.models.roles import Policy, Scorer
+from packtrain.models.sizes import Sizes
+from packtrain.settings.steps import LoraSettings, PpoSettings
+from packtrain.training import sft
+from packtrain.training.ppo import train_ppo
+from packtrain.training.rollouts import PpoModels
+from tests import plain, tiny
+
+GIB = 2**30
+LLAMA_7B = Sizes(32, 4096, 32, 32, 128, 32000, 4 * 4096**2 + 3 * 4096 * 11008, 5 * 4096 + 2 * 11008)
+
+
+def run_short(backbone, when):
+    """`when` is given the number of each pass through the model, and its tokens."""
+    passes = []
+
+    def check(_module, inputs):
+        passes.append(inputs[0].numel())
+        if when(len(passes), passes[-1]):
+            raise torch.OutOfMemoryError
+
+    backbone.model.get_input_embeddings().register_forward_pre_hook(check)
+    return passes
+
+
+def test_the_budget_follows_the_gpus_memory():
+    large, small, huge = (Allowance.of(LLAMA_7B, 2, spare * GIB, on_cpu=False) for spare in (66, 9, 500))
+    assert (large.budget, large.kept, large.cached) == (6582, 13164, 94617)  # 3.6 and 0.5 MiB a token, in 70%
+    assert small.kept < small.budget == 2048  # so full rows are recomputed
+    assert huge.budget == 16384
+
+
+def test_a_pods_limit_counts_as_the_memory(tmp_path):
+    (tmp_path / "limit").write_text(f"{GIB}\n")
+    assert hardware.memory(tmp_path / "limit") == GIB
+    (tmp_path / "limit").write_text("max\n")
+    assert hardware.memory(tmp_path / "limit") == hardware.memory(tmp_path / "absent") > GIB
+
+
+def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_path):
+    backbone = Backbone(tiny.save_model("llama", tmp_path, num_hidden_layers=8), "float32")
+    policy, row = (
+        Policy.new(backbone, LoraSettings(rank=1), 0),
+        Row(tiny.random_examples(20, 0, (1, 1)), backbone.device),
+    )
+    weights = {weight.untyped_storage().data_ptr() for weight in backbone.model.parameters()}
+
+    def kept_bytes(kept):
+        backbone.memory.kept, saved = kept, []
+        with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor), lambda _: None):
+            policy.log_probabilities(row)
+        storages = {tensor.untyped_storage().data_ptr(): tensor.untyped_storage().nbytes() for tensor in saved}
+        return sum(size for address, size in storages.items() if address not in weights)
+
+    whole = kept_bytes(len(row.ids))
+    assert kept_bytes(len(row.ids) - 1) < whole / 5
+    assert 0.35 < Allowance.of(backbone.sizes, 4, whole, on_cpu=False).kept / len(row.ids) < 1
+
+
+def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, capsys):
+    policy, batch = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraSettings(), 0)), tiny.random_examples(40)
+    loss, gradients = sft.backward(policy, batch).figures["loss"], [weight.grad for weight in policy.parameters()]
+    run_short(policy.backbone, lambda _, tokens: tokens > 100)
+    plain.assert_close(sft.backward(policy, batch).figures["loss"], loss)
+    plain.assert_close([weight.grad for weight in policy.parameters()], gradients)
+    assert policy.backbone.memory.budget == 96
+    assert "ran out of memory. Going on with 96 tokens at a time" in capsys.readouterr().err
+
+
+def test_ppo_ends_the_same_whichever_pass_runs_out_of_memory(llama, tmp_path):
+    tiny.disturb(Scorer.new(Backbone(llama, "float32"), LoraSettings(), 0)).save(tmp_path)
+
+    def train(failing):
+        backbone, template = Backbone(llama, "float32"), Template.load(llama)
+        backbone.memory.budget, template.end_ids = 80, list(range(0, tiny.VOCABULARY, 3))
+        models = PpoModels.on(backbone, template, tmp_path, LoraSettings(), 0)
+        passes = run_short(backbone, lambda number, _: number == failing)
+        settings = PpoSettings(max_steps=1, batch_size=10, max_new_tokens=4, learning_rate=1e-3)
+        train_ppo(models, [ask(f"Why {n}?") for n in range(10)], settings, 0)
+        assert backbone.memory.budget == (40 if failing else 80)
+        return models.policy.parameters() + models.value.parameters(), len(passes)
+
+    expected, passes = train(None)
+    for failing in range(1, passes + 1):
+        plain.assert_close(train(failing)[0], expected)
+
+
+def test_an_example_that_never_fits_is_an_error_with_the_cure(llama):
+    policy = Policy.new(Backbone(llama, "float32"), LoraSettings(), 0)
+    run_short(policy.backbone, lambda *_: True)
+    with pytest.raises(Failure, match="lower `max_length`"):
+        sft.backward(policy, tiny.random_examples(2))
+    assert policy.backbone.memory.kept == 0  # recomputing was tried first
+
+
+def test_a_failed_attempts_tensors_are_freed_before_the_next():
+    held = []
+
+    def attempt():
+        if held:
+            return held[0]()
+        tensor = torch.ones(1)
+        held.append(weakref.ref(tensor))
+        raise torch.OutOfMemoryError
+
+    assert Allowance(100, 100, 100).fitting(attempt) is None
