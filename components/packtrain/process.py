@@ -1,6 +1,7 @@
 """Settings for a whole process, made before the large libraries are imported."""
 
 import ctypes
+import gc
 import io
 import math
 import os
@@ -35,6 +36,7 @@ def escape_what_stdout_cannot_show() -> None:
 
 def tune_memory() -> None:
     """glibc returns each large tensor to the kernel, and the next one then pays a fault for every page."""
+    gc.set_threshold(50_000)  # a pass makes thousands of objects, and each full collection walks all the libraries'
     for name, value in KERNEL_CACHES.items():
         os.environ.setdefault(name, value)
     if platform.libc_ver()[0] == "glibc":

@@ -146,11 +146,10 @@ def test_ppo_starts_at_no_kl_and_its_updates_never_wait_for_the_device(load, mod
     tiny.disturb(Scorer.new(backbone, LoraSettings(), 0)).save(tmp_path)
     models = PpoModels.on(backbone, Template.load(model), tmp_path, LoraSettings(), 0)
     rollout, learner = roll_out(models, [ask("Why?"), ask("My phone")], settings, [0]), ppo.Learner(models, settings)
-    assert not rollout.kl.any()
-    learner.update(rollout)
+    assert learner.update(rollout)["kl"] == 0
     with no_waiting(backbone.device):
-        learner.update(rollout)
-    assert roll_out(models, [ask("Why?")], settings, [0]).kl.any()
+        figures = learner.update(rollout)
+    assert figures["kl"] != 0
 
 
 @pytest.mark.parametrize("wait", [float, lambda ones: ones.tolist(), torch.nonzero, lambda ones: ones[ones > 0]])

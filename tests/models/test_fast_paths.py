@@ -111,7 +111,7 @@ def test_a_kernel_that_is_missing_is_named_and_passed_over(llama, tmp_path, monk
     ("owner", "name", "wrong", "path", "seen_in"),
     [
         (kernels._Gate, "backward", lambda _, upstream: upstream.repeat(1, 2), Fast.LAYERS, "gradients"),
-        (kernels, "rotate", lambda heads, _cos, _sin: heads, Fast.LAYERS, "states"),
+        (kernels, "_swap_halves", lambda heads: heads, Fast.LAYERS, "states"),
         (blocked_attention, "_BlockedAttention", lambda _: lambda _, query, *rest: query, Fast.BLOCKS, "states"),
         (engine, "record", lambda step: lambda: None, Fast.GRAPHS, "decoded states"),
     ],

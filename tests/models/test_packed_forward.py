@@ -53,6 +53,22 @@ def test_packing_loses_no_token_and_keeps_to_the_budget(count, budget, seed):
     assert all(len(row.ids) <= budget or len(row.examples) == 1 for row in rows)
 
 
+@given(count=st.integers(1, 12), budget=st.integers(1, 100), lanes=st.integers(1, 3), seed=st.integers(0, 999))
+def test_rows_out_of_order_hold_each_example_once_within_the_budget(count, budget, lanes, seed):
+    examples = tiny.random_examples(count, seed)
+    rows = pack(examples, budget, CPU, lanes, in_order=False)
+    assert sorted(id(example) for row in rows for example in row.examples) == sorted(map(id, examples))
+    assert all(len(row.ids) <= budget or len(row.examples) == 1 for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("lanes", "in_order", "expected"), [(1, True, [7, 9, 6]), (2, True, [7, 6, 7, 2]), (1, False, [11, 11])]
+)
+def test_rows_are_even(lanes, in_order, expected):
+    examples = [Example([1] * length) for length in (7, 6, 3, 4, 2)]
+    assert [len(row.ids) for row in pack(examples, 12, CPU, lanes, in_order)] == expected
+
+
 @given(budget=st.integers(1, 60), seed=st.integers(0, 999))
 def test_dividing_keeps_every_pair_and_bounds_the_size(budget, seed):
     def pairs(examples):

@@ -8,6 +8,8 @@ from packtrain.errors import Failure
 from packtrain.examples import ask
 from packtrain.models import hardware
 from packtrain.models.backbone import Backbone
+from packtrain.models.engine import Fast
+from packtrain.models.lanes import LANES
 from packtrain.models.memory import Allowance
 from packtrain.models.packing import Row
 from packtrain.models.roles import Policy, Scorer
@@ -66,12 +68,15 @@ def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_pat
 
     whole = kept_bytes(len(row.ids))
     assert kept_bytes(len(row.ids) - 1) < whole / 5
-    assert 0.35 < Allowance.of(backbone.sizes, 4, whole, on_cpu=False).kept / len(row.ids) < 1
+    assert 0.35 < Allowance.of(backbone.sizes, 4, LANES * whole, on_cpu=True).kept / len(row.ids) < 1
+    backbone.engine.paths.remove(Fast.BLOCKS)  # a GPU keeps no attention weights
+    assert 0.35 < Allowance.of(backbone.sizes, 4, kept_bytes(len(row.ids)), on_cpu=False).kept / len(row.ids) < 1
 
 
 def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, capsys):
     policy, batch = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraSettings(), 0)), tiny.random_examples(40)
     loss, gradients = sft.backward(policy, batch).figures["loss"], [weight.grad for weight in policy.parameters()]
+    policy.backbone.memory.budget = 384
     run_short(policy.backbone, lambda _, tokens: tokens > 100)
     plain.assert_close(sft.backward(policy, batch).figures["loss"], loss)
     plain.assert_close([weight.grad for weight in policy.parameters()], gradients)

@@ -53,13 +53,17 @@ def flat(role):
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_before_the_first_update_kl_is_zero_and_the_ratio_is_one(make_models, precision):
-    models = make_models(precision)
+def test_before_the_first_update_kl_is_zero_and_the_ratio_is_one(make_models, precision, monkeypatch):
+    models, ratios, policy_loss = make_models(precision), [], losses.policy_loss
+    monkeypatch.setattr(
+        losses, "policy_loss", lambda *parts: (ratios.append(parts[0] - parts[1]), policy_loss(*parts))[1]
+    )
     rollout = roll_out(models, PROMPTS, SETTINGS, [0])
-    rows = models.policy.backbone.pack(rollout.examples)
-    current = torch.cat([models.policy.log_probabilities(row, SETTINGS.temperature) for row in rows])
-    assert rollout.kl.abs().max() < 1e-4
-    assert ((current - rollout.log_probabilities).exp() - 1).abs().max() < 1e-4
+    assert Learner(models, SETTINGS).update(rollout)["kl"] == 0
+    first_epoch, second_epoch = torch.cat(ratios).exp().chunk(2)
+    assert (first_epoch == 1).all() and (second_epoch != 1).any()
+    rounding = 1e-4 if precision == "float32" else 0.1
+    assert (rollout.sampled - rollout.reference).abs().max() < rounding
 
 
 def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_model, reward_folder, tmp_path):
@@ -70,8 +74,8 @@ def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_mod
     examples, sequences = rollout.examples, plain.sequences(rollout.examples)
     policy, value, scorer = (plain.load(fluent_model, tmp_path / name) for name in ("policy", "value", "reward"))
     sampled = plain.all_log_probabilities(policy, examples, 0.7)
-    plain.assert_close(rollout.log_probabilities, sampled)
-    plain.assert_close(rollout.kl, sampled - plain.all_log_probabilities(plain.load(fluent_model), examples, 0.7))
+    plain.assert_close(rollout.sampled, sampled)
+    plain.assert_close(rollout.reference, plain.all_log_probabilities(plain.load(fluent_model), examples, 0.7))
     values = [plain.head_outputs(value, tmp_path / "value", p + a)[len(p) - 1 : -1] for p, a in sequences]
     plain.assert_close(values_of(models, rollout), torch.cat(values))
     as_text = [p + models.template.answer_ids(models.template.decode(a)) for p, a in sequences]
@@ -94,12 +98,13 @@ def test_an_update_equals_plain_ppo_however_the_batch_is_cut(make_models, fluent
 
     def policy_loss():
         current = plain.all_log_probabilities(policy, examples, SETTINGS.temperature)
-        return losses.policy_loss(current, rollout.log_probabilities.cpu(), losses.whiten(advantages))
+        return losses.policy_loss(current, rollout.sampled.cpu(), losses.whiten(advantages))
 
     earlier = values().detach()
-    rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, SETTINGS.kl).cpu()
+    kl = rollout.sampled - rollout.reference
+    rewards = losses.token_rewards(rollout.scores, kl, rollout.lengths, SETTINGS.kl).cpu()
     advantages = losses.estimate_advantages(rewards, earlier, rollout.lengths.cpu())
-    Learner(models, SETTINGS).update(rollout)
+    plain.assert_close(Learner(models, SETTINGS).update(rollout)["kl"], kl.sum() / len(PROMPTS))
     plain.assert_close(models.policy.parameters(), plain_descent(plain.adapter_weights(policy), policy_loss))
     weights = [*plain.adapter_weights(critic), *head.parameters()]
     plain_descent(weights, lambda: losses.value_loss(values(), earlier, earlier + advantages))

@@ -47,8 +47,8 @@ class Backbone:
         self.adapters, self.meter = Adapters(self.model, self.family), Meter(self.sizes)
         self.memory = Allowance.of(self.sizes, self.dtype.itemsize, self.engine.spare_bytes, self.device.type == "cpu")
 
-    def pack(self, examples: Iterable[Example]) -> list[Row]:
-        return pack(examples, self.memory.budget, self.device)
+    def pack(self, examples: Iterable[Example], in_order: bool = True) -> list[Row]:
+        return pack(examples, self.memory.budget, self.device, lanes.count(self.device), in_order)
 
     def over_rows(self, compute: Callable[[Row], Tensor], examples: Sequence[Example]) -> Tensor:
         """The results for all the examples, in their order, from rows as large as will fit."""

@@ -1,69 +1,99 @@
-"""The keys and values of the sequences that are being decoded, allocated once."""
+"""The keys and values of the sequences that are being decoded. Each slot holds one, from its first token."""
+
+import math
+from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad
 
 from packtrain.models.attention import Attend, Runs, flash
 from packtrain.models.sizes import Sizes
 
+CPU_GROWTH_TOKENS = 16
 
-class Cache:
-    """Each slot holds one sequence, from its first token."""
 
-    def __init__(self, sizes: Sizes, slots: int, length: int, dtype: torch.dtype, device: torch.device) -> None:
-        shape = sizes.layers, 2, slots, length, sizes.key_heads, sizes.head_size
-        self._stored = torch.zeros(shape, dtype=dtype, device=device)
-        self._length = length
+class Cache(ABC):
+    _layers: list[Tensor]  # each is [key or value, slot, ...]
 
     def filling(self, packed: Attend, slots: Tensor, positions: Tensor) -> Attend:
         """Attention for a packed row of prompts that also stores each token's key and value."""
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            self._store(layer, slots * self._length + positions, key, value)
+            self._store(layer, slots, positions, key, value)
             return packed(layer, query, key, value, scale)
 
         return attend
 
+    def move(self, source: int, target: int) -> None:
+        for stored in self._layers:
+            stored[:, target] = stored[:, source]
+
+    @abstractmethod
     def extending(self, positions: Tensor) -> Attend:
         """Attention for one new token in each of the first `len(positions)` slots."""
-        count, places = len(positions), self._places(positions)
-        # A GPU would have to be waited for, and a graph would keep the first step's answer.
-        used = int(positions.max()) + 1 if positions.is_cpu else self._length
-        visible = (torch.arange(used, device=positions.device) <= positions[:, None])[:, None, None]
+
+    @abstractmethod
+    def _store(self, layer: int, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
+        """key, value: [tokens, heads, size]."""
+
+
+class PlainCache(Cache):
+    """[key or value, slot, head, position, size], of which every position is read, by two products.
+
+    On a CPU it grows as the answers do, since a product would copy a part of it. On a GPU its size is fixed: a graph
+    needs that, and to ask for the longest position is to wait.
+    """
+
+    def __init__(self, sizes: Sizes, slots: int, prompt: int, answer: int, like: Tensor) -> None:
+        length = prompt if like.is_cpu else prompt + answer
+        self._layers = [like.new_zeros(2, slots, sizes.key_heads, length, sizes.head_size) for _ in range(sizes.layers)]
+
+    def extending(self, positions: Tensor) -> Attend:
+        if positions.is_cpu:
+            self._grow_to(int(positions.max()) + 1)
+        slots, columns = (torch.arange(size, device=positions.device) for size in (len(positions), self._length))
+        unseen = (columns > positions[:, None])[:, None, None]
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            self._store(layer, places, key, value)
-            keys, values = self._stored[layer, :, :count, :used].transpose(2, 3)
-            # Query heads that share a key head go in as one short sequence, so the cache is read only once.
-            grouped = query.unflatten(1, (key.shape[1], -1))
-            return scaled_dot_product_attention(grouped, keys, values, attn_mask=visible, scale=scale).flatten(1, 2)
+            self._store(layer, slots, positions, key, value)
+            keys, values = self._layers[layer][:, : len(slots)]
+            # Query heads that share a key head go in together, so the cache is read only once.
+            scores = (query * scale).unflatten(1, (key.shape[1], -1)) @ keys.mT
+            return torch.flatten(scores.masked_fill_(unseen, -torch.inf).softmax(dim=3) @ values, 1, 2)
 
         return attend
 
-    def move(self, source: int, target: int) -> None:
-        self._stored[:, :, target] = self._stored[:, :, source]
+    @property
+    def _length(self) -> int:
+        return self._layers[0].shape[3]
 
-    def _places(self, positions: Tensor) -> Tensor:
-        return torch.arange(len(positions), device=positions.device) * self._length + positions
+    def _grow_to(self, length: int) -> None:
+        if (more := CPU_GROWTH_TOKENS * math.ceil((length - self._length) / CPU_GROWTH_TOKENS)) > 0:
+            for layer, stored in enumerate(self._layers):
+                self._layers[layer] = pad(stored, (0, 0, 0, more))
 
-    def _store(self, layer: int, places: Tensor, key: Tensor, value: Tensor) -> None:
-        keys, values = self._stored[layer].flatten(1, 2)
-        keys.index_copy_(0, places, key)
-        values.index_copy_(0, places, value)
+    def _store(self, layer: int, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
+        self._layers[layer][:, slots, :, positions] = torch.stack([key, value], dim=1)
 
 
 class FlashCache(Cache):
-    """Reads each slot only as far as it is filled."""
+    """[key or value, slot, position, head, size]. Flash attention reads each slot only as far as it is filled."""
+
+    def __init__(self, sizes: Sizes, slots: int, prompt: int, answer: int, like: Tensor) -> None:
+        self._length = prompt + answer
+        self._layers = list(like.new_zeros(sizes.layers, 2, slots, self._length, sizes.key_heads, sizes.head_size))
 
     def extending(self, positions: Tensor) -> Attend:
-        places, used = self._places(positions), (positions + 1).int()
-        bounds = torch.arange(len(positions) + 1, dtype=torch.int32, device=positions.device)
-        runs = Runs(bounds, 1), Runs(bounds * self._length, self._length)
+        bounds, used = torch.arange(len(positions) + 1, device=positions.device), (positions + 1).int()
+        runs = Runs(bounds.int(), 1), Runs(bounds.int() * self._length, self._length)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            self._store(layer, places, key, value)
-            keys, values = self._stored[layer, :, : len(positions)].flatten(1, 2)
+            self._store(layer, bounds[:-1], positions, key, value)
+            keys, values = self._layers[layer][:, : len(positions)].flatten(1, 2)
             return flash(query, keys, values, *runs, scale, used)
 
         return attend
+
+    def _store(self, layer: int, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
+        self._layers[layer][:, slots, positions] = torch.stack([key, value])

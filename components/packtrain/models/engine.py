@@ -11,7 +11,7 @@ from torch import Tensor
 from packtrain.models import hardware, kernels, lean
 from packtrain.models.attention import Attend, FlashAttention, PlainAttention, Segments, Tokens
 from packtrain.models.blocked_attention import blocked_attention
-from packtrain.models.cache import Cache, FlashCache
+from packtrain.models.cache import Cache, FlashCache, PlainCache
 from packtrain.models.matrices import Matrix, PackedMatrix
 from packtrain.models.sizes import Sizes
 from packtrain.models.stock import Stock
@@ -75,8 +75,10 @@ class Engine:
             return FlashAttention(segments)
         return blocked_attention(segments) if Fast.BLOCKS in self.paths else PlainAttention(segments)
 
-    def cache(self, slots: int, length: int) -> Cache:
-        return (FlashCache if Fast.FLASH in self.paths else Cache)(self.sizes, slots, length, self.dtype, self.device)
+    def cache(self, slots: int, prompt: int, answer: int) -> Cache:
+        """For prompts and answers of up to these lengths."""
+        kind = FlashCache if Fast.FLASH in self.paths else PlainCache
+        return kind(self.sizes, slots, prompt, answer, like=torch.empty(0, dtype=self.dtype, device=self.device))
 
     def repeating(self, step: Step) -> Step:
         """`step` must read and write the same tensors each time, and decide nothing by their values."""

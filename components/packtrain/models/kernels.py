@@ -15,7 +15,7 @@ class Kernels(NamedTuple):
 
 
 def eager() -> Kernels:
-    return Kernels(rotate, _Gate.apply)
+    return Kernels(_Rotate.apply, _Gate.apply)
 
 
 @cache
@@ -25,9 +25,12 @@ def compiled() -> Kernels:
 
 
 def rotate(heads: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
-    """Rotary positions. heads: [tokens, heads, size]; cos, signed_sin: [tokens, 1, size], its first half negated."""
-    swapped = heads.unflatten(2, (2, -1)).flip(2).flatten(2)
-    return torch.addcmul(heads * cos, swapped, signed_sin)
+    """Rotary positions. All are [tokens, heads, size], or broadcast to it. The sines' first half is negated."""
+    return heads * cos + _swap_halves(heads) * signed_sin
+
+
+def _swap_halves(heads: Tensor) -> Tensor:
+    return torch.cat(heads.chunk(2, dim=2)[::-1], dim=2)
 
 
 def gate(both: Tensor) -> Tensor:
@@ -65,20 +68,33 @@ class _Gate(torch.autograd.Function):
         return torch.mul(derivatives.unflatten(1, (2, -1)), upstream[0][:, None]).flatten(1)
 
 
-class _RmsNorm(torch.autograd.Function):
-    """With the weight frozen, it takes half the passes that autograd makes."""
+class _Rotate(torch.autograd.Function):
+    """A rotation's gradient is the rotation back."""
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        exact = states.float()
-        length = torch.linalg.vector_norm(exact, dim=-1, keepdim=True)
-        scale: Tensor = length.square_().div_(states.shape[-1]).add_(epsilon).rsqrt_()
-        ctx.save_for_backward(states, weight, scale)
-        return (exact * scale).to(states.dtype).mul_(weight)
+    def forward(ctx: Any, heads: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
+        ctx.angles = cos, signed_sin
+        return (heads * cos).addcmul_(_swap_halves(heads), signed_sin)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
-        states, weight, scale = ctx.saved_tensors
-        gradient, exact = (upstream[0] * weight).float(), states.float()
-        along = (gradient * exact).mean(dim=-1, keepdim=True).mul_(scale.square())
-        return gradient.addcmul_(exact, along, value=-1).mul_(scale).to(states.dtype), None, None
+        cos, signed_sin = ctx.angles
+        return (upstream[0] * cos).addcmul_(_swap_halves(upstream[0]), signed_sin, value=-1), None, None
+
+
+class _RmsNorm(torch.autograd.Function):
+    """For a CPU, where torch's own is many operations. But for its weight it is weight norm, which is one."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        exact, width = states.to(torch.float32, copy=True), states.shape[-1]
+        length: Tensor = torch.linalg.vector_norm(exact, dim=-1, keepdim=True).square_().add_(width * epsilon).sqrt_()
+        ctx.save_for_backward(states, weight, length)
+        return exact.mul_(width**0.5 / length).to(states.dtype).mul_(weight)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
+        states, weight, length = ctx.saved_tensors
+        gain = torch.full_like(length, len(weight) ** 0.5, dtype=states.dtype)
+        rows = (part.flatten(end_dim=-2).contiguous() for part in (upstream[0] * weight, states, gain, length))
+        return torch.ops.aten._weight_norm_interface_backward(*rows, 0)[0].view_as(states), None, None

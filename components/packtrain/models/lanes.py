@@ -19,6 +19,10 @@ MAX_IMBALANCE = 1.12  # past this, a lane that stands idle costs more than lanes
 Result = TypeVar("Result")
 
 
+def count(device: torch.device) -> int:
+    return LANES if device.type == "cpu" and torch.get_num_threads() >= LANES else 1
+
+
 def compute_rows(compute: Callable[[Row], Result], rows: Sequence[Row]) -> Iterator[tuple[int, Result]]:
     """Each row's index and result. All rows must use the same adapter."""
     with_gradients = torch.is_grad_enabled()
@@ -28,7 +32,7 @@ def compute_rows(compute: Callable[[Row], Result], rows: Sequence[Row]) -> Itera
             return index, compute(rows[index])
 
     alone, abreast = schedule([len(row.ids) for row in rows])
-    if not rows[0].ids.is_cpu or torch.get_num_threads() < LANES:
+    if count(rows[0].ids.device) == 1:
         alone, abreast = alone + abreast, []
     yield from map(in_lane, alone)
     if abreast:

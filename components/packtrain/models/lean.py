@@ -15,8 +15,7 @@ from packtrain.models.matrices import Matrix
 from packtrain.models.projections import Operation, Projection
 from packtrain.models.sizes import Sizes
 
-Place = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # gives queries and keys their positions
-Embed = Callable[[Tokens], tuple[Tensor, Place]]
+Embed = Callable[[Tokens], tuple[Tensor, Operation]]  # also gives what tells queries and keys their positions
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,15 @@ class Block:
     widen: Operation
     activation: Operation
     narrow: Operation
-    head_norms: tuple[Operation, Operation] | None
+    head_norm: Operation  # of queries and keys
 
-    def __call__(self, states: Tensor, place: Place, attend: Attend, keep: Tensor | None) -> Tensor:
+    def __call__(self, states: Tensor, place: Operation, attend: Attend, keep: Tensor | None) -> Tensor:
         """states: [tokens, width]. With `keep`, only those tokens go on after attention."""
         sizes = self.sizes
         heads = self.query_key_value(self.attention_norm(states)).unflatten(1, (-1, sizes.head_size))
-        query, key, value = heads.split([sizes.heads, sizes.key_heads, sizes.key_heads], dim=1)
-        if self.head_norms:
-            query, key = self.head_norms[0](query), self.head_norms[1](key)
-        seen = attend(self.index, *place(query, key), value, self.scale).flatten(1)
+        matched, value = heads.split([sizes.heads + sizes.key_heads, sizes.key_heads], dim=1)
+        query, key = place(self.head_norm(matched)).split([sizes.heads, sizes.key_heads], dim=1)
+        seen = attend(self.index, query, key, value, self.scale).flatten(1)
         if keep is not None:
             states, seen = states.index_select(0, keep), seen.index_select(0, keep)
         states = states + self.mix_heads(seen)
@@ -93,16 +91,22 @@ class Llama:
             attention_norm=_rms(layer.input_layernorm),
             mlp_norm=_rms(layer.post_attention_layernorm),
             activation=kernels.gate,
-            head_norms=(_rms(attention.q_norm), _rms(attention.k_norm)) if hasattr(attention, "q_norm") else None,
+            head_norm=partial(self._norm_heads, attention) if hasattr(attention, "q_norm") else _unchanged,
             **{name: projection.under(adapter) for name, projection in self._projections[index].items()},
         )
 
-    def _embed(self, kernels: Kernels, tokens: Tokens) -> tuple[Tensor, Place]:
+    def _embed(self, kernels: Kernels, tokens: Tokens) -> tuple[Tensor, Operation]:
         states = self._base.embed_tokens(tokens.ids)
         cos, sin = (part[0, :, None] for part in self._base.rotary_emb(states, tokens.positions[None]))
         first, second = sin.chunk(2, dim=2)
-        angles = cos, torch.cat([-first, second], dim=2)
-        return states, lambda query, key: (kernels.rotate(query, *angles), kernels.rotate(key, *angles))
+        angles = [cos, torch.cat([-first, second], dim=2)]
+        if states.is_cpu:  # where a loop over one head at a time is slow
+            angles = [part.repeat(1, self._sizes.heads + self._sizes.key_heads, 1) for part in angles]
+        return states, lambda heads: kernels.rotate(heads, *angles)
+
+    def _norm_heads(self, attention: Any, heads: Tensor) -> Tensor:
+        query, key = heads.split([self._sizes.heads, self._sizes.key_heads], dim=1)
+        return torch.cat([_rms(attention.q_norm)(query), _rms(attention.k_norm)(key)], dim=1)
 
 
 class Gpt2:
@@ -131,15 +135,19 @@ class Gpt2:
             attention_norm=layer.ln_1,
             mlp_norm=layer.ln_2,
             activation=layer.mlp.act,
-            head_norms=None,
+            head_norm=_unchanged,
             **{name: projection.under(adapter) for name, projection in self._projections[index].items()},
         )
 
-    def _embed(self, tokens: Tokens) -> tuple[Tensor, Place]:
-        return self._base.wte(tokens.ids) + self._base.wpe(tokens.positions), lambda query, key: (query, key)
+    def _embed(self, tokens: Tokens) -> tuple[Tensor, Operation]:
+        return self._base.wte(tokens.ids) + self._base.wpe(tokens.positions), _unchanged
 
 
 LAYOUTS: dict[str, type[Llama] | type[Gpt2]] = {"llama": Llama, "gpt2": Gpt2}
+
+
+def _unchanged(states: Tensor) -> Tensor:
+    return states
 
 
 def _rms(norm: Any) -> Operation:

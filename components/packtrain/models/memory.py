@@ -12,7 +12,7 @@ from packtrain.models.lanes import LANES
 from packtrain.models.sizes import Sizes
 from packtrain.progress import say
 
-CPU_BUDGET = 384  # a longer row takes more memory and is no faster
+CPU_BUDGET = 640  # a longer row takes more memory and is no faster
 GPU_BUDGETS = 2048, 16384  # under the first, a GPU waits for its kernels' launch; over the second, it gains nothing
 MIN_BUDGET = 32
 USABLE_SHARE = 0.7  # of the spare memory; the rest is for the head's logits, the optimizers and fragments

@@ -1,5 +1,7 @@
 """Examples laid end to end in rows, with no padding."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -53,20 +55,32 @@ def _learnt(for_each_token: list[int], example: Example) -> list[int]:
     return for_each_token
 
 
-def pack(examples: Iterable[Example], budget: int, device: torch.device) -> list[Row]:
-    """Rows of up to `budget` tokens, in order. An example over the budget has a row to itself."""
-    groups: list[list[Example]] = []
-    tokens = 0
-    for example in examples:
-        if not groups or tokens + example.tokens > budget:
-            groups.append([])
-            tokens = 0
-        groups[-1].append(example)
-        tokens += example.tokens
+def pack(
+    examples: Iterable[Example], budget: int, device: torch.device, lanes: int = 1, in_order: bool = True
+) -> list[Row]:
+    """Rows of up to `budget` tokens, as even as can be, and as many for each lane. A longer example has its own."""
+    items = list(examples) if in_order else sorted(examples, key=lambda example: -example.tokens)
+    wanted = lanes * math.ceil(len(_fill(items, budget, in_order)) / lanes)
+    least = bisect_left(range(budget), True, key=lambda limit: len(_fill(items, limit, in_order)) <= wanted)
     rows: list[Row] = []
-    for group in groups:
+    for group in _fill(items, least, in_order):
         rows.append(Row(group, device, after=rows[-1] if rows else None))
     return rows
+
+
+def _fill(examples: Sequence[Example], limit: int, in_order: bool) -> list[list[Example]]:
+    """Each example joins the first group that has room, or in order, the last one if that has."""
+    groups: list[list[Example]] = []
+    rooms: list[int] = []
+    for example in examples:
+        tokens, first = example.tokens, max(0, len(groups) - 1) if in_order else 0
+        chosen = next((at for at in range(first, len(groups)) if rooms[at] >= tokens), len(groups))
+        if chosen == len(groups):
+            groups.append([])
+            rooms.append(limit)
+        groups[chosen].append(example)
+        rooms[chosen] -= tokens
+    return groups
 
 
 def divide(examples: Iterable[Example], budget: int) -> Iterator[Example]:

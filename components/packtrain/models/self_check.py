@@ -69,7 +69,7 @@ def _train(engine: Engine, row: Row) -> dict[str, Tensor]:
 @torch.no_grad()
 def _decode(engine: Engine, prompts: Row) -> Tensor:
     lengths = torch.tensor([example.tokens for example in prompts.examples], device=engine.device)
-    forward, cache = engine.under(None), engine.cache(len(lengths), len(prompts.ids) + DECODED_TOKENS)
+    forward, cache = engine.under(None), engine.cache(len(lengths), len(prompts.ids), DECODED_TOKENS)
     filling = cache.filling(engine.attention(prompts.segments), torch.repeat_interleave(lengths), prompts.positions)
     states = forward(Tokens(prompts.ids, prompts.positions, filling, lengths.cumsum(0) - 1))
 

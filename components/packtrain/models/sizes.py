@@ -1,8 +1,6 @@
 """A model's dimensions, and the arithmetic that they call for."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -62,12 +60,6 @@ class Meter:
     def head(self, tokens: int) -> None:
         products = tokens * self._sizes.width * self._sizes.vocabulary
         self._add(products, products)
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        before = self.operations
-        yield
-        self.operations = before
 
     def _add(self, forward: int, backward: int) -> None:
         with self._counting:  # lanes count at the same time

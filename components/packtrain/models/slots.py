@@ -41,7 +41,7 @@ class Slots:
         self._policy, self._settings, self._end_ids = policy, settings, end_ids
         engine, self._device = policy.backbone.engine, policy.backbone.device
         self._forward, self._head = engine.under(policy.adapter), engine.head
-        self._cache = engine.cache(count, longest_prompt + settings.max_new_tokens)
+        self._cache = engine.cache(count, longest_prompt, settings.max_new_tokens)
         zeros = partial(torch.zeros, device=self._device)
         self._ends = zeros(engine.sizes.vocabulary, dtype=torch.bool).index_fill_(0, send(end_ids, self._device), True)
         columns = settings.max_new_tokens + 1  # a slot that has stopped goes on writing, just after its answer

@@ -35,9 +35,16 @@ class Outcome(NamedTuple):
 
 
 def backpropagate(
-    role: Policy | Scorer, examples: Sequence[Example], losses: Callable[[Row], Tensor], count: int
+    role: Policy | Scorer,
+    examples: Sequence[Example],
+    losses: Callable[[Row], Tensor],
+    count: int,
+    in_order: bool = False,
 ) -> Tensor:
-    """Set the gradient of the mean of all `count` losses, however rows divide them, and return the mean."""
+    """Set the gradient of the mean of all `count` losses, however rows divide them, and return the mean.
+
+    Ask for `in_order` if `losses` reads a row's place in the batch. Otherwise the rows can be more even.
+    """
     backbone, parameters = role.backbone, role.parameters()
 
     def differentiate(row: Row) -> list[Tensor]:
@@ -45,7 +52,7 @@ def backpropagate(
         return [loss.detach(), *torch.autograd.grad(loss, parameters)]
 
     def add_up() -> list[Tensor]:
-        shares = compute_rows(differentiate, backbone.pack(divide(examples, backbone.memory.budget)))
+        shares = compute_rows(differentiate, backbone.pack(divide(examples, backbone.memory.budget), in_order))
         return reduce(lambda total, share: list(torch._foreach_add(total, share)), (share for _, share in shares))
 
     mean, *gradients = backbone.memory.fitting(add_up)

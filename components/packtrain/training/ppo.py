@@ -64,10 +64,10 @@ class Learner:
 
     def update(self, rollout: Rollout) -> dict[str, Tensor]:
         settings = self._settings
-        rewards = losses.token_rewards(rollout.scores, rollout.kl, rollout.lengths, self.kl_coefficient)
+        divergence = rollout.sampled - rollout.reference
+        rewards = losses.token_rewards(rollout.scores, divergence, rollout.lengths, self.kl_coefficient)
         advantages = self._update_value(rollout, rewards)
-        self._update_policy(rollout, losses.whiten(advantages))
-        figures = _figures(rollout)
+        figures = _figures(rollout, self._update_policy(rollout, losses.whiten(advantages)))
         if settings.kl_target:
             kl, episodes = float(figures["kl"]), len(rollout.lengths)
             self.state.controls["kl"] = losses.adapt_kl(self.kl_coefficient, kl, settings.kl_target, episodes)
@@ -87,26 +87,37 @@ class Learner:
             return losses.value_loss(current, earlier[span], returns=earlier[span] + advantages[span])
 
         for epoch in range(self._settings.epochs):
-            mean = backpropagate(value, rollout.examples, partial(loss, first=epoch == 0), len(rewards))
+            mean = backpropagate(value, rollout.examples, partial(loss, first=epoch == 0), len(rewards), in_order=True)
             self._value_optimizer.step(mean)
         return advantages
 
-    def _update_policy(self, rollout: Rollout, advantages: Tensor) -> None:
-        policy = self._models.policy
+    def _update_policy(self, rollout: Rollout, advantages: Tensor) -> Tensor:
+        """Returns the log-probabilities before any update, from the first epoch.
 
-        def loss(row: Row) -> Tensor:
+        The sampler's differ by bfloat16's rounding. That is harmless noise in a penalty, but it would move the
+        first ratio off 1, and pass for KL in the figures.
+        """
+        policy, earlier = self._models.policy, torch.empty_like(advantages)
+
+        def loss(row: Row, first: bool) -> Tensor:
             current = policy.log_probabilities(row, self._settings.temperature)
-            return losses.policy_loss(current, rollout.log_probabilities[row.span], advantages[row.span])
+            if first:
+                earlier[row.span] = current.detach()
+            return losses.policy_loss(current, earlier[row.span], advantages[row.span])
 
-        for _ in range(self._settings.epochs):
-            self._policy_optimizer.step(backpropagate(policy, rollout.examples, loss, len(advantages)))
+        for epoch in range(self._settings.epochs):
+            mean = backpropagate(
+                policy, rollout.examples, partial(loss, first=epoch == 0), len(advantages), in_order=True
+            )
+            self._policy_optimizer.step(mean)
+        return earlier
 
 
-def _figures(rollout: Rollout) -> dict[str, Tensor]:
+def _figures(rollout: Rollout, log_probabilities: Tensor) -> dict[str, Tensor]:
     """Means over the answers."""
     return {
         "reward": rollout.scores.mean(),
-        "kl": rollout.kl.sum() / len(rollout.lengths),
+        "kl": (log_probabilities - rollout.reference).sum() / len(rollout.lengths),
         "length": rollout.lengths.float().mean(),
         "finished": rollout.finished.float().mean(),
     }

@@ -14,7 +14,6 @@ from packtrain.models.backbone import Backbone
 from packtrain.models.generation import generate
 from packtrain.models.hardware import send
 from packtrain.models.roles import Policy, Scorer
-from packtrain.models.slots import Sample
 from packtrain.settings.steps import LoraSettings, PpoSettings
 from packtrain.training.reward import score_texts
 
@@ -45,8 +44,8 @@ class Rollout(NamedTuple):
     lengths: Tensor  # [answers]
     finished: Tensor  # [answers]
     scores: Tensor  # [answers], less the penalty if unfinished
-    log_probabilities: Tensor  # [tokens], answer after answer
-    kl: Tensor  # [tokens], the policy's log-probability less the reference's
+    sampled: Tensor  # [tokens], answer after answer: the log-probabilities that they were drawn with
+    reference: Tensor  # [tokens], their log-probabilities under the reference
 
 
 @torch.no_grad()
@@ -59,24 +58,12 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings
     examples = [Example(ids, [item.ids]) for ids, item in zip(prompt_ids, samples, strict=True)]
     finished = send([sample.finished for sample in samples], backbone.device, torch.bool)
     scores = score_texts(models.reward, template, prompts, [template.decode(item.ids) for item in samples])
-    sampled = _sampled_log_probabilities(models.policy, samples, examples, settings.temperature)
     reference = backbone.over_rows(lambda row: models.reference.log_probabilities(row, settings.temperature), examples)
     return Rollout(
         examples=examples,
         lengths=send([len(sample.ids) for sample in samples], backbone.device),
         finished=finished,
         scores=scores - settings.unfinished_penalty * ~finished,
-        log_probabilities=sampled,
-        kl=sampled - reference,
+        sampled=send([value for item in samples for value in item.log_probabilities], backbone.device, torch.float32),
+        reference=reference,
     )
-
-
-def _sampled_log_probabilities(
-    policy: Policy, samples: Sequence[Sample], examples: Sequence[Example], temperature: float
-) -> Tensor:
-    """In float32 the sampler's own will do. In bfloat16 its rounding would pass for KL, so they are redone."""
-    backbone = policy.backbone
-    if backbone.dtype == torch.float32:
-        return send([value for item in samples for value in item.log_probabilities], backbone.device, torch.float32)
-    with backbone.meter.paused():
-        return backbone.over_rows(lambda row: policy.log_probabilities(row, temperature), examples)
