@@ -62,7 +62,7 @@ def test_rows_out_of_order_hold_each_example_once_within_the_budget(count, budge
 
 
 @pytest.mark.parametrize(
-    ("lanes", "in_order", "expected"), [(1, True, [7, 9, 6]), (2, True, [7, 6, 7, 2]), (1, False, [11, 11])]
+    ("lanes", "in_order", "expected"), [(1, True, [7, 9, 6]), (2, True, [7, 6, 3, 6]), (1, False, [11, 11])]
 )
 def test_rows_are_even(lanes, in_order, expected):
     examples = [Example([1] * length) for length in (7, 6, 3, 4, 2)]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from packtrain.models.attention import Attend, PlainAttention, Segments
 
-BLOCK_TOKENS = 128
+BLOCK_TOKENS = 96
 KEY_STEP = 16  # oneDNN compiles a kernel for each new shape, so shapes are made to repeat
 MAX_KEYS = 1024  # the weights are kept for the backward pass, so memory grows with the square of this
 

@@ -86,9 +86,9 @@ class Engine:
 
     def settle(self) -> None:
         """The paths are final, so free the copy of the weights that they do not read."""
+        vars(self).pop("_lean_head", None)  # a scorer never asks for it again
         if Fast.LAYERS not in self.paths:
             vars(self).pop("_lean", None)
-            vars(self).pop("_lean_head", None)
         elif self._packs:
             for module in self.model.base_model.modules():
                 for weight in module.parameters(recurse=False):

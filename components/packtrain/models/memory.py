@@ -12,7 +12,7 @@ from packtrain.models.lanes import LANES
 from packtrain.models.sizes import Sizes
 from packtrain.progress import say
 
-CPU_BUDGET = 640  # a longer row takes more memory and is no faster
+CPU_BUDGETS = {2: 640, 4: 320}  # by a number's bytes; twice the length takes twice the memory, and is 4% faster
 GPU_BUDGETS = 2048, 16384  # under the first, a GPU waits for its kernels' launch; over the second, it gains nothing
 MIN_BUDGET = 32
 USABLE_SHARE = 0.7  # of the spare memory; the rest is for the head's logits, the optimizers and fragments
@@ -34,7 +34,7 @@ class Allowance:
         kept = numbers // (sizes.layers * (sizes.layer_outputs + 4 * sizes.width))
         cached = numbers // (sizes.layers * 2 * sizes.key_heads * sizes.head_size)
         if on_cpu:  # nothing warns before the kernel kills, and each lane holds a row
-            return cls(CPU_BUDGET, kept // (2 * LANES), cached // 2)
+            return cls(CPU_BUDGETS[number_bytes], kept // (2 * LANES), cached // 2)
         # Half, because a question with many answers may be twice the budget.
         return cls(min(max(kept // 2, GPU_BUDGETS[0]), GPU_BUDGETS[1]), kept, cached)
 
