@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install servers demo test lint format generate bench bench-decoding bench-gpu bench-checkpoints bench-prepare bench-scale
+.PHONY: install servers demo test test-gpu lint format generate bench bench-decoding bench-gpu bench-checkpoints bench-prepare bench-scale
 
 install: $(INSTALLED)
 
@@ -30,6 +30,9 @@ demo: $(INSTALLED)
 # The models are tiny, so two processes of one thread each are faster than one of two.
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(TEST)
+
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest --noconftest tests/gpu $(TEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,12 +1,14 @@
 import weakref
+from unittest.mock import Mock
 
 import pytest
 import torch
+import transformers
 
 from packtrain.data.template import Template
 from packtrain.errors import Failure
 from packtrain.examples import ask
-from packtrain.models import hardware
+from packtrain.models import hardware, memory
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import Fast
 from packtrain.models.lanes import LANES
@@ -121,3 +123,17 @@ def test_a_failed_attempts_tensors_are_freed_before_the_next():
         raise torch.OutOfMemoryError
 
     assert Allowance(100, 100, 100).fitting(attempt) is None
+
+
+def test_a_model_that_is_done_with_is_freed_before_the_next_loads(llama, monkeypatch):
+    monkeypatch.setattr(memory, "LARGE_MODEL_BYTES", 0)
+    first = weakref.ref(Backbone(llama, "float32").model.base_model.layers[0])
+    Backbone(llama, "float32")
+    assert first() is None
+
+
+def test_a_model_that_does_not_fit_is_an_error_with_the_cure(llama, monkeypatch):
+    full = Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory."))
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", full)
+    with pytest.raises(Failure, match="choose a larger device"):
+        Backbone(llama, "float32")

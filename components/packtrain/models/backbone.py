@@ -15,7 +15,7 @@ from packtrain.models.adapters import Adapters
 from packtrain.models.attention import Attend, Tokens
 from packtrain.models.engine import Engine
 from packtrain.models.families import family_of, window
-from packtrain.models.memory import Allowance
+from packtrain.models.memory import Allowance, room_for_a_model
 from packtrain.models.packing import Row, pack
 from packtrain.models.self_check import choose_paths
 from packtrain.models.sizes import Meter
@@ -39,10 +39,11 @@ class Backbone:
         self.device, self.dtype = hardware.device(), hardware.number_format(precision)
         self.family, self.window = family_of(config.to_dict()), window(config.to_dict())
         options = {"dtype": self.dtype, "attn_implementation": stock.IMPLEMENTATION, "device_map": self.device}
-        self.model = load_pretrained(AutoModelForCausalLM, folder, config=config, **options)
-        self.model.requires_grad_(False).eval()  # and it stays so: dropout is off everywhere
-        self.engine = Engine(self.model, self.family.layout)
-        choose_paths(self.engine)
+        with room_for_a_model(folder):
+            self.model = load_pretrained(AutoModelForCausalLM, folder, config=config, **options)
+            self.model.requires_grad_(False).eval()  # and it stays so: dropout is off everywhere
+            self.engine = Engine(self.model, self.family.layout)
+            choose_paths(self.engine)
         self.sizes = self.engine.sizes
         self.adapters, self.meter = Adapters(self.model, self.family), Meter(self.sizes)
         self.memory = Allowance.of(self.sizes, self.dtype.itemsize, self.engine.spare_bytes, self.device.type == "cpu")

@@ -1,5 +1,7 @@
 """A model's arithmetic, by whichever fast paths are switched on."""
 
+import os
+import shutil
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cached_property
@@ -52,7 +54,8 @@ class Engine:
         if self.device.type != "cuda":
             return [Fast.LAYERS, Fast.BLOCKS] if self.device.type == "cpu" else [Fast.LAYERS]
         flash = [Fast.FLASH] if self.dtype == torch.bfloat16 else []
-        return [Fast.LAYERS, *flash, Fast.COMPILED, Fast.GRAPHS]
+        compiled = [Fast.COMPILED] if shutil.which(os.environ.get("CC", "gcc")) else []  # Triton needs one
+        return [Fast.LAYERS, *flash, *compiled, Fast.GRAPHS]
 
     @property
     def head(self) -> Matrix:

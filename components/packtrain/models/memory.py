@@ -1,8 +1,10 @@
 """How much is computed at once: worked out from the device, and halved whenever that proves too much."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -15,6 +17,7 @@ from packtrain.progress import say
 CPU_BUDGETS = {2: 640, 4: 320}  # by a number's bytes; twice the length takes twice the memory, and is 4% faster
 GPU_BUDGETS = 2048, 16384  # under the first, a GPU waits for its kernels' launch; over the second, it gains nothing
 MIN_BUDGET = 32
+LARGE_MODEL_BYTES = 2**26
 USABLE_SHARE = 0.7  # of the spare memory; the rest is for the head's logits, the optimizers and fragments
 
 Result = TypeVar("Result")
@@ -59,3 +62,13 @@ class Allowance:
         say(f"  The device ran out of memory. Going on with {self.budget:,} tokens at a time.")
         gc.collect()
         torch.cuda.empty_cache()
+
+
+@contextmanager
+def room_for_a_model(folder: Path) -> Iterator[None]:
+    if sum(file.stat().st_size for file in folder.glob("*.safetensors")) > LARGE_MODEL_BYTES:
+        gc.collect()  # a model's modules refer to each other, so only this frees one that is done with
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise Failure(f"The model in {folder} does not fit in the device's memory: choose a larger device.") from None

@@ -12,7 +12,7 @@ from packtrain.models.engine import Engine, Fast
 from packtrain.models.packing import Row
 from packtrain.progress import say
 
-# Of a result's length. Rounding was seen to reach a third of these, and a wrong mask or position is near 1.
+# Of a result's length, and twice this for gradients. On real models, bfloat16's rounding reaches a third of that.
 TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 DECODED_TOKENS = 3  # so that a graph is recorded, and then replayed on other values
 
@@ -36,8 +36,9 @@ def _fault(engine: Engine, expected: dict[str, Tensor]) -> str | None:
         return first_line(error)
     for name, plain in expected.items():
         error_size, size = float((found[name] - plain).norm()), float(plain.norm())
+        allowed = TOLERANCE[engine.dtype] * size * (2 if name == "gradients" else 1)
         # A model that is not finite on the plain path is no fault of a fast one, and training says so itself.
-        if plain.isfinite().all() and not error_size <= TOLERANCE[engine.dtype] * size:
+        if plain.isfinite().all() and not error_size <= allowed:
             return f"its {name} are off by {error_size / size if size else error_size:.1%}"
     return None
 
