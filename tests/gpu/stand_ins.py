@@ -77,6 +77,11 @@ def no_waiting():
         yield recording
 
 
+def rehearse(step):
+    with no_waiting():
+        step()
+
+
 def record(step):
     """Like a graph, it repeats the operators on the same memory, and no Python. Its first run is made early."""
     with no_waiting() as recording:

@@ -4,6 +4,7 @@ They use nothing from conftest.py, so `pytest --noconftest tests/gpu` needs only
 """
 
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import torch
 
 from packtrain.data.template import Template
 from packtrain.examples import ask
-from packtrain.models import engine, generation, hardware
+from packtrain.models import generation, graphs, hardware
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import Engine, Fast
 from packtrain.models.generation import generate
@@ -35,20 +36,26 @@ ENDS = list(range(0, tiny.VOCABULARY, 17))
 def simulate(monkeypatch, paths):
     monkeypatch.setattr(hardware, "device", lambda: torch.device("cpu"))
     monkeypatch.setattr(Engine, "candidates", paths)
-    monkeypatch.setattr(engine, "record", stand_ins.record)
+    monkeypatch.setattr(hardware, "on_cpu", lambda _tensor: False)
+    monkeypatch.setattr(graphs, "rehearse", stand_ins.rehearse)
+    monkeypatch.setattr(graphs, "record", stand_ins.record)
+
+
+def uncompiled_paths(engine):
+    return [Fast.LAYERS, *([Fast.FLASH] if engine.dtype == torch.bfloat16 else []), Fast.GRAPHS]
 
 
 @pytest.fixture(params=["simulated", pytest.param("cuda", marks=needs_gpu)])
 def load(request, monkeypatch):
     """Gives a backbone that has passed the self-check of every path."""
 
-    def checked(folder, precision):
+    def checked(folder, precision, failing=frozenset()):
         backbone = Backbone(folder, precision)
-        assert backbone.engine.paths == set(backbone.engine.candidates) >= {Fast.LAYERS, Fast.GRAPHS}
+        assert backbone.engine.paths | failing == set(backbone.engine.candidates) >= {Fast.LAYERS, Fast.GRAPHS}
         return backbone
 
     if request.param == "simulated":
-        simulate(monkeypatch, [Fast.LAYERS, Fast.FLASH, Fast.GRAPHS])
+        simulate(monkeypatch, property(uncompiled_paths))
     with stand_ins.flash_attention():
         yield checked
 
@@ -125,6 +132,28 @@ def test_a_graph_decodes_what_the_plain_model_would_as_slots_are_refilled(
         policy.backbone.engine.paths.remove(Fast.GRAPHS)
         without = generate(policy, PROMPTS, SamplingSettings(20, 0.7), ENDS, [0])
         assert [item.ids for item in drawn] == [item.ids for item in without]
+
+
+def test_decoding_on_a_long_and_uneven_cache(load, tmp_path):
+    """With grouped heads, flash attention then splits the keys between its blocks."""
+    sizes = {"head_dim": 64, "max_position_embeddings": 1024, "initializer_range": 0.1}
+    model, chance = tiny.save_model("llama", tmp_path, torch.bfloat16, **sizes), random.Random(0)
+    prompts = [chance.choices(range(tiny.VOCABULARY), k=length) for length in (900, 3, 530)]
+    drawn, reference = (
+        generate(Policy(load(model, "bfloat16")), prompts, SamplingSettings(6), [], [0]),
+        plain.load(model),
+    )
+    for ids, item in zip(prompts, drawn, strict=True):
+        expected = plain.log_probabilities(reference, ids, item.ids, 0.7)
+        assert plain.distance([torch.tensor(item.log_probabilities)], [expected]) < 0.02
+
+
+def test_a_model_that_waits_for_the_device_gets_no_graph_and_still_trains(load, tmp_path):
+    rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 10000.0}  # it asks for the largest position
+    model = tiny.save_model("llama", tmp_path / "model", head_dim=16, rope_parameters=rope)
+    backbone = load(model, "float32", failing={Fast.GRAPHS})
+    assert Fast.GRAPHS not in backbone.engine.paths
+    assert_sft_equals_plain(backbone, model, tmp_path, 1e-4)
 
 
 @pytest.mark.parametrize(("kind", "stage"), [(Policy, sft), (Scorer, reward)])

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
+from packtrain.errors import BadInput
 from packtrain.examples import Example
-from packtrain.models import blocked_attention, engine, kernels, matrices
+from packtrain.models import blocked_attention, engine, graphs, kernels, matrices
 from packtrain.models.attention import PlainAttention, Segments
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import Engine, Fast
@@ -97,6 +98,15 @@ def test_a_model_that_the_lean_layers_get_wrong_takes_the_plain_path(tmp_path, c
     assert_equals_plain(backbone, model, tmp_path)
 
 
+def test_a_path_can_be_skipped_and_takes_with_it_those_that_need_it(llama, monkeypatch):
+    monkeypatch.setattr(Engine, "candidates", [Fast.LAYERS, Fast.BLOCKS, Fast.COMPILED, Fast.GRAPHS])
+    monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "Layers, graphs")
+    assert Backbone(llama, "float32").engine.paths == {Fast.BLOCKS}
+    monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "graph")
+    with pytest.raises(BadInput, match="`graph`, which is no fast path: choose from layers, blocks"):
+        Backbone(llama, "float32")
+
+
 def test_a_kernel_that_is_missing_is_named_and_passed_over(llama, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(Engine, "candidates", [Fast.LAYERS, Fast.FLASH, Fast.GRAPHS])  # on a CPU
     backbone = Backbone(llama, "float32")
@@ -113,11 +123,12 @@ def test_a_kernel_that_is_missing_is_named_and_passed_over(llama, tmp_path, monk
         (kernels._Gate, "backward", lambda _, upstream: upstream.repeat(1, 2), Fast.LAYERS, "gradients"),
         (kernels, "_swap_halves", lambda heads: heads, Fast.LAYERS, "states"),
         (blocked_attention, "_BlockedAttention", lambda _: lambda _, query, *rest: query, Fast.BLOCKS, "states"),
-        (engine, "record", lambda step: lambda: None, Fast.GRAPHS, "decoded states"),
+        (graphs, "record", lambda step: lambda: None, Fast.GRAPHS, "decoded states"),
     ],
 )
 def test_the_self_check_finds_a_planted_fault(llama, monkeypatch, capsys, precision, owner, name, wrong, path, seen_in):
     monkeypatch.setattr(Engine, "candidates", [path])
+    monkeypatch.setattr(graphs, "rehearse", lambda step: step())
     monkeypatch.setattr(owner, name, wrong)
     assert not Backbone(llama, precision).engine.paths
     assert f"self-check of {path} failed (its {seen_in} are off by" in capsys.readouterr().err

@@ -1,3 +1,4 @@
+import re
 import weakref
 from unittest.mock import Mock
 
@@ -8,15 +9,16 @@ import transformers
 from packtrain.data.template import Template
 from packtrain.errors import Failure
 from packtrain.examples import ask
-from packtrain.models import hardware, memory
+from packtrain.models import hardware
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import Fast
+from packtrain.models.generation import generate
 from packtrain.models.lanes import LANES
 from packtrain.models.memory import Allowance
 from packtrain.models.packing import Row
 from packtrain.models.roles import Policy, Scorer
 from packtrain.models.sizes import Sizes
-from packtrain.settings.steps import LoraSettings, PpoSettings
+from packtrain.settings.steps import LoraSettings, PpoSettings, SamplingSettings
 from packtrain.training import sft
 from packtrain.training.ppo import train_ppo
 from packtrain.training.rollouts import PpoModels
@@ -96,12 +98,32 @@ def test_ppo_ends_the_same_whichever_pass_runs_out_of_memory(llama, tmp_path):
         passes = run_short(backbone, lambda number, _: number == failing)
         settings = PpoSettings(max_steps=1, batch_size=10, max_new_tokens=4, learning_rate=1e-3)
         train_ppo(models, [ask(f"Why {n}?") for n in range(10)], settings, 0)
-        assert backbone.memory.budget == (40 if failing else 80)
+        assert (backbone.memory.budget == 40) + (backbone.memory.cached < 200) == bool(failing)
         return models.policy.parameters() + models.value.parameters(), len(passes)
 
     expected, passes = train(None)
     for failing in range(1, passes + 1):
         plain.assert_close(train(failing)[0], expected)
+
+
+def test_decoding_halves_its_own_batch_and_leaves_trainings_budget(llama, capsys):
+    policy, prompts = Policy(Backbone(llama, "float32")), [[token] for token in range(12)]
+    expected, budget = generate(policy, prompts, SamplingSettings(3), [], [0]), policy.backbone.memory.budget
+    run_short(policy.backbone, lambda _, tokens: tokens > 4)
+    assert [item.ids for item in generate(policy, prompts, SamplingSettings(3), [], [0])] == [e.ids for e in expected]
+    assert re.findall(r"with (\d+) answers", capsys.readouterr().err) == ["6", "3"]
+    assert policy.backbone.memory.budget == budget
+
+
+def test_a_shared_prompts_repeated_keys_count_towards_recomputing():
+    allowance = Allowance.of(LLAMA_7B, 2, 10 * GIB, on_cpu=False)
+    assert allowance.keeps(1400, 1400) and not allowance.keeps(1400, 1400 + 10 * 900)
+
+
+def test_only_a_shortage_of_memory_is_tried_again():
+    attempt = Mock(side_effect=[RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), RuntimeError("another")])
+    with pytest.raises(RuntimeError, match="another"):
+        Allowance(100, 100, 100).fitting(attempt)
 
 
 def test_an_example_that_never_fits_is_an_error_with_the_cure(llama):
@@ -126,7 +148,7 @@ def test_a_failed_attempts_tensors_are_freed_before_the_next():
 
 
 def test_a_model_that_is_done_with_is_freed_before_the_next_loads(llama, monkeypatch):
-    monkeypatch.setattr(memory, "LARGE_MODEL_BYTES", 0)
+    monkeypatch.setattr("packtrain.models.backbone.LARGE_MODEL_BYTES", 0)
     first = weakref.ref(Backbone(llama, "float32").model.base_model.layers[0])
     Backbone(llama, "float32")
     assert first() is None

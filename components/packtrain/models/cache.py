@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from packtrain.models import hardware
 from packtrain.models.attention import Attend, Runs, flash
 from packtrain.models.sizes import Sizes
 
@@ -46,11 +47,11 @@ class PlainCache(Cache):
     """
 
     def __init__(self, sizes: Sizes, slots: int, prompt: int, answer: int, like: Tensor) -> None:
-        length = prompt if like.is_cpu else prompt + answer
+        length = prompt if hardware.on_cpu(like) else prompt + answer
         self._layers = [like.new_zeros(2, slots, sizes.key_heads, length, sizes.head_size) for _ in range(sizes.layers)]
 
     def extending(self, positions: Tensor) -> Attend:
-        if positions.is_cpu:
+        if hardware.on_cpu(positions):
             self._grow_to(int(positions.max()) + 1)
         slots, columns = (torch.arange(size, device=positions.device) for size in (len(positions), self._length))
         unseen = (columns > positions[:, None])[:, None, None]

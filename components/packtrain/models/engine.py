@@ -14,6 +14,7 @@ from packtrain.models import hardware, kernels, lean
 from packtrain.models.attention import Attend, FlashAttention, PlainAttention, Segments, Tokens
 from packtrain.models.blocked_attention import blocked_attention
 from packtrain.models.cache import Cache, FlashCache, PlainCache
+from packtrain.models.graphs import Replay, Step
 from packtrain.models.matrices import Matrix, PackedMatrix
 from packtrain.models.sizes import Sizes
 from packtrain.models.stock import Stock
@@ -21,7 +22,6 @@ from packtrain.models.stock import Stock
 PACKED_SHARE = 1 / 8  # of the memory: packing holds the weights three times for a moment, and then twice
 
 Forward = Callable[[Tokens], Tensor]
-Step = Callable[[], None]
 
 
 class Fast(StrEnum):
@@ -54,7 +54,8 @@ class Engine:
         if self.device.type != "cuda":
             return [Fast.LAYERS, Fast.BLOCKS] if self.device.type == "cpu" else [Fast.LAYERS]
         flash = [Fast.FLASH] if self.dtype == torch.bfloat16 else []
-        compiled = [Fast.COMPILED] if shutil.which(os.environ.get("CC", "gcc")) else []  # Triton needs one
+        compiler = shutil.which(os.environ.get("CC", "gcc"))  # which Triton needs
+        compiled = [Fast.COMPILED] if compiler and self._layout == "llama" else []
         return [Fast.LAYERS, *flash, *compiled, Fast.GRAPHS]
 
     @property
@@ -85,10 +86,10 @@ class Engine:
 
     def repeating(self, step: Step) -> Step:
         """`step` must read and write the same tensors each time, and decide nothing by their values."""
-        return _Replay(step) if Fast.GRAPHS in self.paths else step
+        return Replay(step) if Fast.GRAPHS in self.paths else step
 
-    def settle(self) -> None:
-        """The paths are final, so free the copy of the weights that they do not read."""
+    def free_unused_weights(self) -> None:
+        """Once the paths are final. Packed weights replace the model's own, which then read as NaN."""
         vars(self).pop("_lean_head", None)  # a scorer never asks for it again
         if Fast.LAYERS not in self.paths:
             vars(self).pop("_lean", None)
@@ -107,24 +108,3 @@ class Engine:
     @cached_property
     def _lean_head(self) -> Matrix:
         return (PackedMatrix if self._packs else Matrix)(self.model.get_output_embeddings().weight)
-
-
-class _Replay:
-    """The first call runs as usual, which loads and compiles kernels. The second is recorded for all the rest."""
-
-    def __init__(self, step: Step) -> None:
-        self._step, self._calls = step, 0
-
-    def __call__(self) -> None:
-        if self._calls == 1:
-            self._step = record(self._step)
-        self._calls += 1
-        self._step()
-
-
-def record(step: Step) -> Step:
-    """Recording does not run it."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        step()
-    return graph.replay

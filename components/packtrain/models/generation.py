@@ -34,16 +34,22 @@ def generate(
     An answer's random numbers come from `seed` and its prompt's index, so batching does not change it.
     """
     sampler, answers = _Sampler(policy, prompts, settings, end_ids, seed), dict[int, Sample]()
+    memory, length = policy.backbone.memory, max(map(len, prompts), default=0) + settings.max_new_tokens
+    largest = CPU_BATCH_SIZE if policy.backbone.device.type == "cpu" else GPU_BATCH_SIZE
 
     @torch.no_grad()
     def answer_the_rest() -> None:
-        for index, answer in sampler.answer([index for index in range(len(prompts)) if index not in answers]):
+        waiting = deque(index for index in range(len(prompts)) if index not in answers)
+        for index, answer in sampler.answer(waiting, slot_count()):
             if not math.isfinite(sum(answer.log_probabilities)):
                 raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
             answers[index] = answer
             on_answer()
 
-    policy.backbone.memory.fitting(answer_the_rest)
+    def slot_count() -> int:
+        return max(1, min(len(prompts), largest, memory.cached // length))
+
+    memory.fitting(answer_the_rest, lambda: memory.halve_cache(slot_count(), length))
     return [answers[index] for index in range(len(prompts))]
 
 
@@ -55,14 +61,13 @@ class _Sampler:
     end_ids: Sequence[int]
     seed: Sequence[int]
 
-    def answer(self, indices: Sequence[int]) -> Iterator[tuple[int, Sample]]:
-        """As they end."""
-        if not indices:
+    def answer(self, waiting: deque[int], most_slots: int) -> Iterator[tuple[int, Sample]]:
+        """Each prompt's index and answer, as they end."""
+        if not waiting:
             return
-        engine, waiting, longest = self.policy.backbone.engine, deque(indices), max(map(len, self.prompts))
-        count = min(len(waiting), self._batch_size(longest))
-        slots, owners = Slots(self.policy, count, longest, self.settings, self.end_ids), dict[int, int]()
-        step_all = engine.repeating(partial(slots.step, count))
+        engine, count = self.policy.backbone.engine, min(len(waiting), most_slots)
+        slots = Slots(self.policy, count, max(map(len, self.prompts)), self.settings, self.end_ids)
+        owners, step_all = dict[int, int](), engine.repeating(partial(slots.step, count))
         while waiting or owners:
             if waiting and count - len(owners) >= REFILL_SHARE * count:
                 self._admit(slots, owners, waiting, count)
@@ -73,11 +78,6 @@ class _Sampler:
                 _close_gaps(slots, owners)
                 slots.step(len(owners))
             yield from self._retire(slots, owners)
-
-    def _batch_size(self, longest_prompt: int) -> int:
-        backbone = self.policy.backbone
-        fitting = backbone.memory.cached // (longest_prompt + self.settings.max_new_tokens)
-        return max(1, min(fitting, CPU_BATCH_SIZE if backbone.device.type == "cpu" else GPU_BATCH_SIZE))
 
     def _admit(self, slots: Slots, owners: dict[int, int], waiting: deque[int], count: int) -> None:
         free = [slot for slot in range(count) if slot not in owners]

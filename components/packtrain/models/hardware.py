@@ -30,6 +30,11 @@ def device() -> torch.device:
     return torch.device(PartialState().device)
 
 
+def on_cpu(tensor: torch.Tensor) -> bool:
+    """For code that takes another way on a GPU. Tests replace it, to take that way on a CPU."""
+    return tensor.is_cpu
+
+
 def number_format(precision: Precision) -> torch.dtype:
     if precision == "auto":
         precision = "bfloat16" if has_bfloat16() else "float32"

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from packtrain.models import hardware
+
 
 class Kernels(NamedTuple):
     rotate: Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -21,7 +23,19 @@ def eager() -> Kernels:
 @cache
 def compiled() -> Kernels:
     """A block's products and attention are single kernels already, so these are all that compiling it would fuse."""
-    return Kernels(torch.compile(rotate, dynamic=True), torch.compile(gate, dynamic=True))
+    return Kernels(_for_any_length(rotate), _for_any_length(gate))
+
+
+def _for_any_length(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Only the number of tokens varies. Kernels are faster for knowing the other sizes."""
+    fused = torch.compile(function)
+
+    def call(*inputs: Tensor) -> Tensor:
+        for tensor in inputs:
+            torch._dynamo.maybe_mark_dynamic(tensor, 0)
+        return fused(*inputs)
+
+    return call
 
 
 def rotate(heads: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
@@ -40,7 +54,7 @@ def gate(both: Tensor) -> Tensor:
 
 
 def rms_norm(states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    if not states.is_cpu:  # where torch has one kernel for it
+    if not hardware.on_cpu(states):  # where torch has one kernel for it
         return functional.rms_norm(states, weight.shape, weight, epsilon)
     function: Any = _RmsNorm
     output: Tensor = function.apply(states, weight, epsilon)

@@ -39,7 +39,7 @@ def compute_rows(compute: Callable[[Row], Result], rows: Sequence[Row]) -> Itera
         yield from _lanes().map(in_lane, abreast)
 
 
-def over_rows(compute: Callable[[Row], torch.Tensor], rows: Sequence[Row]) -> torch.Tensor:
+def join_rows(compute: Callable[[Row], torch.Tensor], rows: Sequence[Row]) -> torch.Tensor:
     """The rows' results, joined in the rows' order."""
     results = dict(compute_rows(compute, rows))
     return torch.cat([results[index] for index in range(len(rows))])

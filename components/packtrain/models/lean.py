@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from packtrain.models import hardware
 from packtrain.models.attention import Attend, Tokens
 from packtrain.models.kernels import Kernels, rms_norm
 from packtrain.models.matrices import Matrix
@@ -100,7 +101,7 @@ class Llama:
         cos, sin = (part[0, :, None] for part in self._base.rotary_emb(states, tokens.positions[None]))
         first, second = sin.chunk(2, dim=2)
         angles = [cos, torch.cat([-first, second], dim=2)]
-        if states.is_cpu:  # where a loop over one head at a time is slow
+        if hardware.on_cpu(states):  # where a loop over one head at a time is slow
             angles = [part.repeat(1, self._sizes.heads + self._sizes.key_heads, 1) for part in angles]
         return states, lambda heads: kernels.rotate(heads, *angles)
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from packtrain.models import hardware
 from packtrain.models.matrices import Matrix
 
 CPU_CHUNK_TOKENS = 256
@@ -21,7 +22,7 @@ def logits(products: Tensor, temperature: float) -> Tensor:
 
 def log_probabilities(hidden: Tensor, head: Matrix, targets: Tensor, temperature: float) -> Tensor:
     """hidden: [tokens, width]; targets: [tokens]. Returns [tokens]."""
-    size = CPU_CHUNK_TOKENS if hidden.is_cpu else GPU_CHUNK_TOKENS
+    size = CPU_CHUNK_TOKENS if hardware.on_cpu(hidden) else GPU_CHUNK_TOKENS
     chunks = zip(hidden.split(size), targets.split(size), strict=True)
     compute: Callable[..., Tensor] = _Chunk.apply
     return torch.cat([compute(states, head, tokens, temperature) for states, tokens in chunks])
@@ -45,7 +46,7 @@ class _Chunk(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, head: Matrix, targets: Tensor, temperature: float) -> Tensor:
         products, differentiating = head(hidden), ctx.needs_input_grad[0]
-        size = CPU_STRIP_TOKENS if hidden.is_cpu else len(hidden)
+        size = CPU_STRIP_TOKENS if hardware.on_cpu(hidden) else len(hidden)
         strips = zip(products.split(size), targets[:, None].split(size), strict=True)
         chances = torch.cat([_normalise(strip, tokens, temperature, differentiating) for strip, tokens in strips])
         if differentiating:

@@ -1,11 +1,12 @@
 """Each fast path is tried on a few tokens as a model loads, and is used only if it gives the plain one's result."""
 
+import os
 import random
 
 import torch
 from torch import Tensor
 
-from packtrain.errors import first_line
+from packtrain.errors import BadInput, first_line
 from packtrain.examples import Example
 from packtrain.models.attention import Tokens
 from packtrain.models.engine import Engine, Fast
@@ -14,19 +15,31 @@ from packtrain.progress import say
 
 # Of a result's length, and twice this for gradients. On real models, bfloat16's rounding reaches a third of that.
 TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
-DECODED_TOKENS = 3  # so that a graph is recorded, and then replayed on other values
+DECODED_TOKENS = 4  # so that a graph is recorded, and then replayed on other values
+CACHE_TOKENS = 1024  # flash attention has another kernel for a long cache
+SKIP_VARIABLE = "PACKTRAIN_SKIP_PATHS"
 
 
 def choose_paths(engine: Engine) -> None:
-    expected = _probe(engine)
+    skipped, expected = _skipped(), _probe(engine)
     for path in engine.candidates:
+        if path in skipped or (path is Fast.COMPILED and Fast.LAYERS not in engine.paths):  # only those call them
+            continue
         engine.paths.add(path)
         if fault := _fault(engine, expected):
             engine.paths.remove(path)
             say(f"  Warning: the self-check of {path} failed ({fault}), so this step takes the slower, plain path.")
-    engine.settle()
+    engine.free_unused_weights()
     if engine.device.type == "cuda":
         say(f"  Fast paths: {', '.join(path for path in Fast if path in engine.paths) or 'none'}")
+
+
+def _skipped() -> set[Fast]:
+    names = os.environ.get(SKIP_VARIABLE, "").replace(",", " ").upper().split()
+    if unknown := set(names) - set(Fast.__members__):
+        known = ", ".join(Fast.__members__).lower()
+        raise BadInput(f"{SKIP_VARIABLE} names `{min(unknown).lower()}`, which is no fast path: choose from {known}.")
+    return {Fast[name] for name in names}
 
 
 def _fault(engine: Engine, expected: dict[str, Tensor]) -> str | None:
@@ -70,7 +83,7 @@ def _train(engine: Engine, row: Row) -> dict[str, Tensor]:
 @torch.no_grad()
 def _decode(engine: Engine, prompts: Row) -> Tensor:
     lengths = torch.tensor([example.tokens for example in prompts.examples], device=engine.device)
-    forward, cache = engine.under(None), engine.cache(len(lengths), len(prompts.ids), DECODED_TOKENS)
+    forward, cache = engine.under(None), engine.cache(len(lengths), len(prompts.ids), CACHE_TOKENS)
     filling = cache.filling(engine.attention(prompts.segments), torch.repeat_interleave(lengths), prompts.positions)
     states = forward(Tokens(prompts.ids, prompts.positions, filling, lengths.cumsum(0) - 1))
 

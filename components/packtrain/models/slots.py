@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from packtrain.examples import Example
-from packtrain.models import lm_head
+from packtrain.models import hardware, lm_head
 from packtrain.models.attention import Tokens
 from packtrain.models.hardware import send
-from packtrain.models.lanes import over_rows
+from packtrain.models.lanes import join_rows
 from packtrain.models.packing import Row
 from packtrain.models.roles import Policy
 from packtrain.settings.steps import SamplingSettings
@@ -30,6 +30,8 @@ def sample(scores: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
     total = cumulative[:, -1:]
     tokens = torch.searchsorted(cumulative, draws[:, None] * total, right=True)
     tokens.clamp_(max=scores.shape[1] - 1)
+    if not hardware.on_cpu(scores):  # a parallel sum's rounding can give an impossible token a sliver
+        tokens = tokens.where(probabilities.gather(1, tokens) > 0, scores.argmax(dim=1, keepdim=True))
     # Divided by the total again: softmax's own sum drops the smallest terms, which would show up as KL.
     return tokens.squeeze(1), (probabilities.gather(1, tokens) / total).log().squeeze(1)
 
@@ -60,7 +62,7 @@ class Slots:
             attend = self._cache.filling(backbone.engine.attention(row.segments), on_device(owners), row.positions)
             return backbone.read(self._policy.adapter, row, on_device(lengths).cumsum(0) - 1, attend)
 
-        states, chosen = over_rows(fill, backbone.pack(map(Example, prompts))), on_device(slots)
+        states, chosen = join_rows(fill, backbone.pack(map(Example, prompts))), on_device(slots)
         self._draws[chosen, :-1] = on_device(draws, dtype=torch.float32)
         self._prompted[chosen] = on_device([len(prompt) for prompt in prompts])
         self._made.index_fill_(0, chosen, 0)

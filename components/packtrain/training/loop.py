@@ -69,7 +69,7 @@ def run_steps(
         for batch in islice(batches, state.steps, steps):
             pace.start()
             work, on_device = learn(batch)
-            state.require_finite()  # only here does the host wait for the device
+            state.require_finite()  # the host waits for the device here, and not between rows
             figures = {name: float(value) for name, value in on_device.items()}
             seconds, speed = pace.stop(work)
             state.history.steps.append({**figures, "work": work, "seconds": seconds})

@@ -38,9 +38,9 @@ def whiten(values: Tensor) -> Tensor:
     return (values - values.mean()) * torch.rsqrt(values.var(correction=0) + 1e-8)
 
 
-def policy_loss(log_probabilities: Tensor, sampled: Tensor, advantages: Tensor) -> Tensor:
-    """PPO's clipped objective. All are [tokens]; `sampled` are the log-probabilities before any update."""
-    ratio = (log_probabilities - sampled).exp()
+def policy_loss(log_probabilities: Tensor, earlier: Tensor, advantages: Tensor) -> Tensor:
+    """PPO's clipped objective. All are [tokens]; `earlier` are the log-probabilities before any update."""
+    ratio = (log_probabilities - earlier).exp()
     return torch.maximum(-advantages * ratio, -advantages * ratio.clamp(1 - CLIP, 1 + CLIP))
 
 

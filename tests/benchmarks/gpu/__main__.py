@@ -28,7 +28,7 @@ ON_GPU = DEVICE.type == "cuda"
 
 class Timing(NamedTuple):
     seconds: float
-    peak_gib: float
+    peak_gib: float | None
 
 
 def clock():
@@ -48,7 +48,7 @@ def timed(step, steps):
         started = clock()
         step()
         seconds.append(clock() - started)
-    return Timing(median(seconds[1:]), torch.cuda.max_memory_reserved() / 2**30 if ON_GPU else float("nan"))
+    return Timing(median(seconds[1:]), torch.cuda.max_memory_reserved() / 2**30 if ON_GPU else None)
 
 
 def copy_bandwidth():
@@ -90,7 +90,8 @@ def compare(stage, folder, work, steps, bandwidth):
         use = f"MFU {teraflops / peak:.1%}" if peak else f"{teraflops:.3g} TFLOP/s"
         if stage == "decoding":
             use += f", {decoded_bytes(sizes, work) / timing.seconds / bandwidth:.0%} of the bandwidth"
-        return f"{work.tokens(stage) / timing.seconds:,.0f} tokens/s, {use}, {timing.peak_gib:.1f} GiB"
+        memory = f", {timing.peak_gib:.1f} GiB" if timing.peak_gib else ""
+        return f"{work.tokens(stage) / timing.seconds:,.0f} tokens/s, {use}{memory}"
 
     against = f"{describe(theirs)};  {theirs.seconds / ours.seconds:.2f}x" if theirs else "out of memory"
     print(f"  {stage:<9}{describe(ours)};  plain: {against}", flush=True)
