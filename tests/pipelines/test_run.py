@@ -95,5 +95,6 @@ def test_the_same_command_again_reuses_everything(first_run, folder, tiny_recipe
 def test_generate_answers_with_the_promoted_model_as_evaluation_did(first_run, folder):
     lines = (Path(first_run["steps"]["evaluate"]["uri"]) / "answers.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines[:5]]
-    answers = packtrain(folder, "generate", "desk", *(row["prompt"][0]["content"] for row in rows))["answers"]
+    prompts = [row["prompt"][0]["content"] for row in rows]
+    answers = packtrain(folder, "generate", "desk", *prompts, "--precision", "float32")["answers"]  # the recipe's
     assert [answer["text"] for answer in answers] == [row["candidate"]["text"] for row in rows]

@@ -58,8 +58,7 @@ def test_ppos_reference_is_the_sft_model_and_not_the_base(tiny_recipe, store, fl
 
     monkeypatch.setattr(ppo, "roll_out", watched)
     results = run(plan_for(tiny_recipe, store, "ppo.max_steps=2", until="ppo"))
-    examples = [example for row in seen[1].rows for example in row.examples]
-    reference = (seen[1].log_probabilities - seen[1].kl).cpu()
+    examples, reference = seen[1].examples, seen[1].reference.cpu()
     plain.assert_close(
         reference, plain.all_log_probabilities(plain.load(results["merge-sft"].uri), examples, 0.7), 1e-3
     )

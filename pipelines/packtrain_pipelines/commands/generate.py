@@ -12,7 +12,7 @@ from packtrain.errors import BadInput
 from packtrain.examples import ask
 from packtrain.models.families import family_of
 from packtrain.settings.recipe import NAME_PATTERN
-from packtrain.settings.steps import SamplingSettings
+from packtrain.settings.steps import Precision, SamplingSettings
 from packtrain.steps.repair import fetch_model
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.files import DEFAULT_STORE, Location
@@ -33,6 +33,7 @@ def generate(
     temperature: Annotated[float | None, typer.Option(min=0.01, help="Default: the model's own.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: options.Json = False,
+    precision: Annotated[Precision, typer.Option(help="Rounding can change a sampled answer.")] = "auto",
 ) -> None:
     """Answer prompts, with the template and the sampling that the model was evaluated with."""
     process.tune_memory()
@@ -44,7 +45,7 @@ def generate(
         sampling = SamplingSettings(max_new_tokens or own.max_new_tokens, temperature or own.temperature)
         from packtrain.evaluation.answering import answer_prompts
 
-        answers = answer_prompts(folder, [ask(prompt) for prompt in prompts], sampling, "auto", seed)
+        answers = answer_prompts(folder, [ask(prompt) for prompt in prompts], sampling, precision, seed)
     if as_json:
         rows = zip(prompts, answers, strict=True)
         print_json({"answers": [{"prompt": prompt, **answer._asdict()} for prompt, answer in rows]})
