@@ -27,7 +27,7 @@ from packtrain.steps.summary import SUMMARY_FILE, Summary, describe
 from packtrain.store.files import Location
 from packtrain.store.versions import REPORT
 from packtrain_pipelines.form import Form, shield, unshield
-from packtrain_pipelines.nodes.placement import JOB_VARIABLE, NAMESPACE_VARIABLE, PROCESSES_VARIABLE
+from packtrain_pipelines.jobs.placement import JOB_VARIABLE, NAMESPACE_VARIABLE, PROCESSES_VARIABLE
 from packtrain_pipelines.step_process import run_step
 
 FINISH = "finish"  # the exit handler
@@ -113,7 +113,7 @@ def finish(store: str, run: str, recipe: str = "", name: str = "") -> None:
 def _delete_jobs(store: str, run: str) -> None:
     """A step's pod that was killed, as KFP's are when a run is terminated, could not delete its own."""
     if NAMESPACE_VARIABLE in os.environ:
-        from packtrain_pipelines.nodes.running import delete_jobs  # with the kubernetes client, which takes a second
+        from packtrain_pipelines.jobs.running import delete_jobs  # with the kubernetes client, which takes a second
 
         with suppress(BadInput):  # then no step can have made one
             delete_jobs(Location.of(store) / "runs" / run)
@@ -162,7 +162,7 @@ def _execute(made: Plan, name: str) -> StepResult:
 
 def _as_placed(made: Plan, name: str) -> StepResult:
     if JOB_VARIABLE in os.environ:
-        from packtrain_pipelines.nodes.running import run_as_job
+        from packtrain_pipelines.jobs.running import run_as_job
 
         return run_as_job(made, name)
     if processes := os.environ.get(PROCESSES_VARIABLE):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from packtrain_pipelines.nodes.blame import best_guess, first_cause
-from packtrain_pipelines.nodes.pods import Node
+from packtrain_pipelines.jobs.blame import best_guess, first_cause
+from packtrain_pipelines.jobs.pods import Node
 from tests.platform.kubelet import INDEX, container_status
 
 

@@ -11,7 +11,7 @@ from packtrain_pipelines.cluster.pod_fields import (
     nodes_and_volumes,
     without_empty,
 )
-from packtrain_pipelines.nodes.placement import Placement
+from packtrain_pipelines.jobs.placement import Placement
 
 
 def pod(arguments: list[str], placement: Placement, cluster: Cluster) -> Object:

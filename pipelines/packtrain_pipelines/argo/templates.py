@@ -10,7 +10,7 @@ from packtrain_pipelines.cluster import SCRATCH
 from packtrain_pipelines.cluster.pod_fields import POD_SECURITY, Object, without_empty
 from packtrain_pipelines.cron import Cron
 from packtrain_pipelines.form import DESCRIPTIONS, SHIELD, Form
-from packtrain_pipelines.nodes.placement import exit_handler_placement, step_placement
+from packtrain_pipelines.jobs.placement import exit_handler_placement, step_placement
 from packtrain_pipelines.pod import FINISH
 
 GROUP, VERSION = "argoproj.io", "v1alpha1"

@@ -11,9 +11,9 @@ from packtrain.steps.graph import PLAN, steps_of
 from packtrain_pipelines.backends import Job, object_name
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.form import DESCRIPTIONS
+from packtrain_pipelines.jobs.placement import exit_handler_placement, step_placement
 from packtrain_pipelines.kubeflow import components
 from packtrain_pipelines.kubeflow.placement import place_step
-from packtrain_pipelines.nodes.placement import exit_handler_placement, step_placement
 
 
 def general_pipeline(pipeline: str) -> Any:

@@ -18,7 +18,7 @@ from packtrain_pipelines.cluster import (
     Pool,
     load_cluster,
 )
-from packtrain_pipelines.nodes.placement import Placement, exit_handler_placement, step_placement
+from packtrain_pipelines.jobs.placement import Placement, exit_handler_placement, step_placement
 from packtrain_pipelines.pod import FINISH
 
 _COMPONENTS = {PLAN: PLAN, FINISH: FINISH} | {

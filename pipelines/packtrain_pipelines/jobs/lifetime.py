@@ -8,8 +8,8 @@ from dataclasses import replace
 from packtrain.errors import Failure
 from packtrain.progress import say
 from packtrain_pipelines.cluster.pod_fields import Object
-from packtrain_pipelines.nodes.api import PAUSE_SECONDS, Api, Unreachable
-from packtrain_pipelines.nodes.objects import RUN_LABEL, condition, failure_of, service_of
+from packtrain_pipelines.jobs.api import PAUSE_SECONDS, Api, Unreachable
+from packtrain_pipelines.jobs.objects import RUN_LABEL, condition, failure_of, service_of
 
 _VACATING_SECONDS = 300
 _PARTING_SECONDS = 10  # for each of a few requests, within a pod's grace period

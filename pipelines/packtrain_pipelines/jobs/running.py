@@ -8,11 +8,11 @@ from packtrain.steps.execution import StepResult, reuse
 from packtrain.steps.plan import Plan
 from packtrain.store.files import Location
 from packtrain_pipelines.form import unshield
-from packtrain_pipelines.nodes.api import Api
-from packtrain_pipelines.nodes.following import Follower
-from packtrain_pipelines.nodes.lifetime import delete_jobs_of_run, holding, parting
-from packtrain_pipelines.nodes.objects import completed_job, job_name, run_label
-from packtrain_pipelines.nodes.placement import JOB_VARIABLE, NAMESPACE_VARIABLE, POD_VARIABLE
+from packtrain_pipelines.jobs.api import Api
+from packtrain_pipelines.jobs.following import Follower
+from packtrain_pipelines.jobs.lifetime import delete_jobs_of_run, holding, parting
+from packtrain_pipelines.jobs.objects import completed_job, job_name, run_label
+from packtrain_pipelines.jobs.placement import JOB_VARIABLE, NAMESPACE_VARIABLE, POD_VARIABLE
 
 
 def run_as_job(plan: Plan, step: str) -> StepResult:

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from packtrain.errors import Failure
 from packtrain.progress import say
-from packtrain_pipelines.nodes.api import PAUSE_SECONDS, Api, Unreachable
-from packtrain_pipelines.nodes.objects import CONTAINER
-from packtrain_pipelines.nodes.pods import Node
+from packtrain_pipelines.jobs.api import PAUSE_SECONDS, Api, Unreachable
+from packtrain_pipelines.jobs.objects import CONTAINER
+from packtrain_pipelines.jobs.pods import Node
 
 _DRAIN_SECONDS = 5
 _ONE_AT_A_TIME = threading.Lock()

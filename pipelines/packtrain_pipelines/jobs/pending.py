@@ -3,9 +3,9 @@
 import re
 
 from packtrain_pipelines.cluster.pod_fields import Object
-from packtrain_pipelines.nodes.api import Api
-from packtrain_pipelines.nodes.objects import QUEUE_LABEL
-from packtrain_pipelines.nodes.pods import Node
+from packtrain_pipelines.jobs.api import Api
+from packtrain_pipelines.jobs.objects import QUEUE_LABEL
+from packtrain_pipelines.jobs.pods import Node
 
 
 def what_is_awaited(api: Api, job: Object, nodes: list[Node]) -> list[str]:

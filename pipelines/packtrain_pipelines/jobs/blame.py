@@ -5,9 +5,9 @@ import signal
 from typing import NamedTuple
 
 from packtrain.errors import BadInput, Failure, RankLost
-from packtrain_pipelines.nodes.objects import condition
-from packtrain_pipelines.nodes.pending import why_pending
-from packtrain_pipelines.nodes.pods import Node
+from packtrain_pipelines.jobs.objects import condition
+from packtrain_pipelines.jobs.pending import why_pending
+from packtrain_pipelines.jobs.pods import Node
 
 _TERMINATED, _KILLED = 128 + signal.SIGTERM, 128 + signal.SIGKILL
 _RESUME = "run again to go on from the last checkpoint"

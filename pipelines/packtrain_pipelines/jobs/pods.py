@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass
 
 from packtrain_pipelines.cluster.pod_fields import Object
-from packtrain_pipelines.nodes.api import Api, Unreachable
-from packtrain_pipelines.nodes.objects import CONTAINER
+from packtrain_pipelines.jobs.api import Api, Unreachable
+from packtrain_pipelines.jobs.objects import CONTAINER
 
 WATCH_SECONDS = 2
 

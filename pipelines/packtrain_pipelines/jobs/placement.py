@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from packtrain_pipelines.cluster import STEP_POOLS, Cluster, Pool
 from packtrain_pipelines.form import shield
-from packtrain_pipelines.nodes.objects import job_template
+from packtrain_pipelines.jobs.objects import job_template
 
 PROCESSES_VARIABLE, JOB_VARIABLE = "PACKTRAIN_PROCESSES", "PACKTRAIN_JOB"
 POD_VARIABLE, NAMESPACE_VARIABLE = "PACKTRAIN_POD", "PACKTRAIN_NAMESPACE"

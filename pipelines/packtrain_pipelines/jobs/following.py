@@ -5,12 +5,12 @@ import time
 from packtrain.errors import Failure
 from packtrain.progress import say
 from packtrain_pipelines.cluster.pod_fields import Object
-from packtrain_pipelines.nodes.api import Api
-from packtrain_pipelines.nodes.blame import best_guess, first_cause
-from packtrain_pipelines.nodes.logs import Logs
-from packtrain_pipelines.nodes.objects import condition, failure_of
-from packtrain_pipelines.nodes.pending import what_is_awaited
-from packtrain_pipelines.nodes.pods import Node, Nodes
+from packtrain_pipelines.jobs.api import Api
+from packtrain_pipelines.jobs.blame import best_guess, first_cause
+from packtrain_pipelines.jobs.logs import Logs
+from packtrain_pipelines.jobs.objects import condition, failure_of
+from packtrain_pipelines.jobs.pending import what_is_awaited
+from packtrain_pipelines.jobs.pods import Node, Nodes
 
 _LAST_WORDS_SECONDS = 45  # the pods' grace period, and some
 
