@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install servers demo test test-gpu lint format generate bench bench-decoding bench-gpu bench-checkpoints bench-merge bench-prepare bench-scale bench-shards
+.PHONY: install servers demo test test-gpu test-live lint format generate bench bench-decoding bench-gpu bench-checkpoints bench-merge bench-prepare bench-scale bench-shards
 
 install: $(INSTALLED)
 
@@ -15,12 +15,16 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 # The real servers and tools that the platform tests start. Without them those tests skip.
-servers: .servers/.installed
+servers: .servers/.installed .servers/kfp-2.15
 
 .servers/.installed:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.servers --channel conda-forge \
 		kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd seaweedfs=4.18 kustomize argo-cli actionlint
 	touch $@
+
+# The schemas of the oldest KFP that packages must load on.
+.servers/kfp-2.15: | .servers/.installed
+	$(PYTHON) -m pip install --quiet --no-deps --target $@ kfp-pipeline-spec==2.15.0 kfp-kubernetes==2.15.0
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo_data.py build/demo
@@ -33,6 +37,12 @@ test: $(INSTALLED)
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest --noconftest tests/gpu $(TEST)
+
+# Against a cluster of yours, as docs/cluster.md describes. `kubectl` and `argo` may also be those of `make servers`.
+test-live: $(INSTALLED)
+	PATH="$$PATH:$(CURDIR)/.servers/bin" OMP_NUM_THREADS=1 $(BIN)/pytest --confcutdir tests/live tests/live \
+		--numprocesses 3 --namespace="$(NAMESPACE)" --image="$(IMAGE)" --store="$(STORE)" --host="$(HOST)" \
+		--cluster-file="$(CLUSTER)" --screenshots="$(SCREENSHOTS)" $(TEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

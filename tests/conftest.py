@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-import yaml
 
 # Before any library reads them: tests talk to no server but their own.
 ELSEWHERE = ("AWS_", "FSSPEC_", "KF_PIPELINES_", "KUBERNETES_", "ARGO_", "PACKTRAIN_WEBHOOK", "MLFLOW_", "WANDB_")
@@ -29,9 +28,11 @@ from typer.testing import CliRunner
 
 from examples.demo_data import write_demo_data
 from packtrain.models.families import FAMILIES
+from packtrain_pipelines import waiting
 from packtrain_pipelines.cli import app
-from packtrain_pipelines.commands import platforms
 from tests import servers, tiny
+
+collect_ignore = ["live"]  # `make test-live` runs those, against a cluster that it is given
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -42,7 +43,7 @@ def packtrain(tmp_path, monkeypatch):
     """The command line, in this process, in an empty folder. It checks the exit status."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(process, "unwind_on_sigterm", lambda: None)  # this process is pytest's
-    monkeypatch.setattr(platforms, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(waiting, "POLL_SECONDS", 0.05)
 
     def invoke(*arguments, status=0):
         result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
@@ -130,22 +131,4 @@ def fluent_model(tmp_path_factory, demo_data):
 
 @pytest.fixture(scope="session")
 def tiny_recipe(tmp_path_factory, fluent_model, demo_data):
-    """The demo, scaled down to seconds."""
-    fit = {"batch_size": 16, "learning_rate": 3e-3, "held_out": 64}
-    recipe = {
-        "name": "desk",
-        "model": str(fluent_model),
-        "max_length": 64,
-        "precision": "float32",
-        "data": [
-            {"uri": str(demo_data / "replies.jsonl"), "use": ["sft"]},
-            {"uri": str(demo_data / "pairs.jsonl"), "use": ["reward", "ppo"]},
-        ],
-        "sft": fit | {"max_steps": 60},
-        "reward": fit | {"max_steps": 30},
-        "ppo": {"max_steps": 12, "batch_size": 32, "learning_rate": 1e-3, "max_new_tokens": 24, "kl": 0.2},
-        "evaluate": {"prompts": 100},
-    }
-    file = tmp_path_factory.mktemp("recipe") / "desk.yaml"
-    file.write_text(yaml.safe_dump(recipe))
-    return file
+    return tiny.save_recipe(tmp_path_factory.mktemp("recipe") / "desk.yaml", fluent_model, demo_data)

@@ -7,6 +7,7 @@ from itertools import chain
 
 import torch
 import transformers as hf
+import yaml
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from examples import demo_data
@@ -160,3 +161,24 @@ def disturb(role, seed=0):
         for parameter in role.parameters():
             parameter += 0.05 * torch.randn(parameter.shape, generator=generator).to(parameter.device)
     return role
+
+
+def save_recipe(file, model, demo_data):
+    """The demo, scaled down to seconds. `model` is from `save_fluent_model`."""
+    fit = {"batch_size": 16, "learning_rate": 3e-3, "held_out": 64}
+    recipe = {
+        "name": "desk",
+        "model": str(model),
+        "max_length": 64,
+        "precision": "float32",
+        "data": [
+            {"uri": str(demo_data / "replies.jsonl"), "use": ["sft"]},
+            {"uri": str(demo_data / "pairs.jsonl"), "use": ["reward", "ppo"]},
+        ],
+        "sft": fit | {"max_steps": 60},
+        "reward": fit | {"max_steps": 30},
+        "ppo": {"max_steps": 12, "batch_size": 32, "learning_rate": 1e-3, "max_new_tokens": 24, "kl": 0.2},
+        "evaluate": {"prompts": 100},
+    }
+    file.write_text(yaml.safe_dump(recipe))
+    return file

@@ -10,9 +10,9 @@ import platform
 import signal
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
+from packtrain import cgroups
 from packtrain.errors import BadInput
 
 SCRATCH_VARIABLE = "PACKTRAIN_SCRATCH"
@@ -80,12 +80,11 @@ def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def fit_threads_to_cpu_limit(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> None:
+def fit_threads_to_cpu_limit(cgroup: Path = cgroups.ROOT) -> None:
     """torch starts a thread for each of the node's cores, and a pod with a smaller limit is then throttled."""
-    with suppress(OSError, ValueError):  # no cgroup, or `max`
-        quota, period = map(int, cpu_max.read_text().split())
+    if limit := cgroups.cpu_limit(cgroup):
         for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
-            os.environ.setdefault(name, str(math.ceil(quota / period)))
+            os.environ.setdefault(name, str(math.ceil(limit)))
 
 
 def cores() -> int:

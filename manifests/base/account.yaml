@@ -1,4 +1,4 @@
-# Its token is for Argo's executor, which shares the steps' pods, and for a step that runs a Job.
+# Its token is for Argo's executor, which shares the steps' pods, and for their Jobs to be made.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

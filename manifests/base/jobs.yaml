@@ -1,7 +1,7 @@
-# For a step that has `nodes` or a `queue`, whose pod runs a Job. If you have none, leave this file out.
+# Each step's pod has a Job do the work.
 #
 # Whoever may create a Job may run any pod that the namespace admits, with any of its Secrets and service accounts.
-# So may all code that runs as this account, which can also read every pod's log here and delete every Job.
+# The workers, which read the data and run reward functions, get no API token.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # To tell a pod's preemption from the end of its run, and a run that was cancelled from one that failed.
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,217 +7,20 @@
 #    model: str [Default: '']
 #    name: str [Default: '']
 #    recipe: str [Default: 'dpo']
+#    resources: str [Default: '']
 #    settings: str [Default: '']
 #    store: str
 #    until: str [Default: '']
 components:
-  comp-condition-2:
-    dag:
-      tasks:
-        dpo:
-          cachingOptions: {}
-          componentRef:
-            name: comp-dpo
-          dependentTasks:
-          - merge
-          - prepare
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: dpo
-        evaluate:
-          cachingOptions: {}
-          componentRef:
-            name: comp-evaluate
-          dependentTasks:
-          - dpo
-          - merge
-          - merge-2
-          - prepare
-          - reward
-          - sft
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: evaluate
-        merge:
-          cachingOptions: {}
-          componentRef:
-            name: comp-merge
-          dependentTasks:
-          - sft
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-              step:
-                runtimeValue:
-                  constant: merge-sft
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: merge-sft
-        merge-2:
-          cachingOptions: {}
-          componentRef:
-            name: comp-merge-2
-          dependentTasks:
-          - dpo
-          - merge
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-              step:
-                runtimeValue:
-                  constant: merge-dpo
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: merge-dpo
-        prepare:
-          cachingOptions: {}
-          componentRef:
-            name: comp-prepare
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: prepare
-        promote:
-          cachingOptions: {}
-          componentRef:
-            name: comp-promote
-          dependentTasks:
-          - evaluate
-          - merge-2
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: promote
-        reward:
-          cachingOptions: {}
-          componentRef:
-            name: comp-reward
-          dependentTasks:
-          - prepare
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-              step:
-                runtimeValue:
-                  constant: judge
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: judge
-        sft:
-          cachingOptions: {}
-          componentRef:
-            name: comp-sft
-          dependentTasks:
-          - prepare
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: sft
+  comp-check-image:
+    executorLabel: exec-check-image
     inputDefinitions:
       parameters:
-        pipelinechannel--image:
-          parameterType: STRING
-        pipelinechannel--plan-Output:
+        service_account:
+          defaultValue: ''
+          description: If given, the account of the run's later pods. `schedule` needs
+            it before KFP 2.17.
+          isOptional: true
           parameterType: STRING
   comp-dpo:
     executorLabel: exec-dpo
@@ -233,6 +36,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
   comp-evaluate:
@@ -253,111 +58,35 @@ components:
             schemaTitle: system.HTML
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
-  comp-exit-handler-1:
-    dag:
-      tasks:
-        condition-2:
-          componentRef:
-            name: comp-condition-2
-          dependentTasks:
-          - plan
-          inputs:
-            parameters:
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              pipelinechannel--plan-Output:
-                taskOutputParameter:
-                  outputParameterKey: Output
-                  producerTask: plan
-          taskInfo:
-            name: train
-          triggerPolicy:
-            condition: inputs.parameter_values['pipelinechannel--plan-Output'] !=
-              ''
+  comp-judge:
+    executorLabel: exec-judge
+    inputDefinitions:
+      parameters:
         plan:
-          cachingOptions: {}
-          componentRef:
-            name: comp-plan
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              data:
-                componentInputParameter: pipelinechannel--data
-              model:
-                componentInputParameter: pipelinechannel--model
-              name:
-                componentInputParameter: pipelinechannel--name
-              pipeline:
-                runtimeValue:
-                  constant: dpo
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              recipe:
-                componentInputParameter: pipelinechannel--recipe
-              run:
-                runtimeValue:
-                  constant: '{{$.pipeline_job_uuid}}'
-              settings:
-                componentInputParameter: pipelinechannel--settings
-              store:
-                componentInputParameter: pipelinechannel--store
-              until:
-                componentInputParameter: pipelinechannel--until
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 2
-            policy: POLICY_ON_ERROR
-          taskInfo:
-            name: plan
-    inputDefinitions:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: reward
+          description: reward or judge.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--data:
+        plan:
           parameterType: STRING
-        pipelinechannel--image:
+        uri:
           parameterType: STRING
-        pipelinechannel--model:
-          parameterType: STRING
-        pipelinechannel--name:
-          parameterType: STRING
-        pipelinechannel--recipe:
-          parameterType: STRING
-        pipelinechannel--settings:
-          parameterType: STRING
-        pipelinechannel--store:
-          parameterType: STRING
-        pipelinechannel--until:
-          parameterType: STRING
-  comp-finish:
-    executorLabel: exec-finish
-    inputDefinitions:
-      parameters:
-        name:
-          defaultValue: ''
-          description: Likewise.
-          isOptional: true
-          parameterType: STRING
-        recipe:
-          defaultValue: ''
-          description: As given to `plan`, to name the model even if that never ran.
-          isOptional: true
-          parameterType: STRING
-        run:
-          description: As given to `plan`.
-          parameterType: STRING
-        status:
-          isOptional: true
-          parameterType: TASK_FINAL_STATUS
-        store:
-          description: As given to `plan`.
-          parameterType: STRING
-  comp-merge:
-    executorLabel: exec-merge
+  comp-merge-dpo:
+    executorLabel: exec-merge-dpo
     inputDefinitions:
       parameters:
         plan:
@@ -375,10 +104,12 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
-  comp-merge-2:
-    executorLabel: exec-merge-2
+  comp-merge-sft:
+    executorLabel: exec-merge-sft
     inputDefinitions:
       parameters:
         plan:
@@ -396,7 +127,19 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
+          parameterType: STRING
+  comp-not-promoted:
+    executorLabel: exec-not-promoted
+    inputDefinitions:
+      parameters:
+        reason:
+          description: From `promote`.
+          parameterType: STRING
+        verdict:
+          description: From `promote`.
           parameterType: STRING
   comp-plan:
     executorLabel: exec-plan
@@ -418,13 +161,17 @@ components:
           parameterType: STRING
         pipeline:
           defaultValue: ''
-          description: If given, the recipe must be for this pipeline, and the output
-            is empty when nothing has changed.
+          description: If given, the recipe must be for this pipeline.
           isOptional: true
           parameterType: STRING
         recipe:
           defaultValue: stackllama
           description: A built-in name, or the URI of a YAML file.
+          isOptional: true
+          parameterType: STRING
+        resources:
+          defaultValue: ''
+          description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8'
           isOptional: true
           parameterType: STRING
         run:
@@ -437,6 +184,12 @@ components:
           description: 'Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2'
           isOptional: true
           parameterType: STRING
+        skip_unchanged:
+          defaultValue: true
+          description: With `pipeline`, do all the steps here when nothing has changed,
+            and give an empty output.
+          isOptional: true
+          parameterType: BOOLEAN
         store:
           description: Where artifacts, reports and model versions are kept.
           parameterType: STRING
@@ -463,6 +216,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
   comp-promote:
@@ -479,28 +234,23 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
+        reason:
+          parameterType: STRING
         uri:
           parameterType: STRING
-  comp-reward:
-    executorLabel: exec-reward
+        verdict:
+          parameterType: STRING
+  comp-promoted:
+    executorLabel: exec-promoted
     inputDefinitions:
       parameters:
-        plan:
-          description: The output of `plan`.
+        reason:
+          description: From `promote`.
           parameterType: STRING
-        step:
-          defaultValue: reward
-          description: reward or judge.
-          isOptional: true
-          parameterType: STRING
-    outputDefinitions:
-      artifacts:
-        metrics:
-          artifactType:
-            schemaTitle: system.Metrics
-            schemaVersion: 0.0.1
-      parameters:
-        uri:
+        verdict:
+          description: From `promote`.
           parameterType: STRING
   comp-sft:
     executorLabel: exec-sft
@@ -516,10 +266,50 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
 deploymentSpec:
   executors:
+    exec-check-image:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - check_image
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef check_image(service_account: str = \"\") -> None:\n    \"\"\"\
+          Fail the run if packtrain's image has not started within the cluster file's\
+          \ `pull_minutes`. Before `plan`.\n\n    Args:\n        service_account:\
+          \ If given, the account of the run's later pods. `schedule` needs it before\
+          \ KFP 2.17.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n   \
+          \ pod.check_image(service_account)\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-dpo:
       container:
         args:
@@ -540,28 +330,25 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef dpo(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str)]):\n    \"\"\"Train the policy straight from the pairs.\
-          \ After `merge-sft`.\n\n    Args:\n        plan: The output of `plan`.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return (pod.step(\"\
-          dpo\", plan).show(metrics),)\n\n"
+          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train the policy straight\
+          \ from the pairs. After `merge-sft`.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
+          \  return pod.step(\"dpo\", plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          accelerator:
-            count: '1'
-            resourceCount: '1'
-            resourceType: nvidia.com/gpu
-            type: nvidia.com/gpu
-          cpuLimit: 4.0
-          cpuRequest: 4.0
-          memoryLimit: 25.769803776
-          memoryRequest: 25.769803776
-          resourceCpuLimit: '4'
-          resourceCpuRequest: '4'
-          resourceMemoryLimit: 24Gi
-          resourceMemoryRequest: 24Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-evaluate:
       container:
         args:
@@ -582,69 +369,67 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef evaluate(plan: str, metrics: Output[Metrics], report: Output[HTML])\
-          \ -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Compare the new\
-          \ model with its baseline, and write the report. After the last merge and\
-          \ `judge`.\n\n    Args:\n        plan: The output of `plan`.\n    \"\"\"\
-          \n    from packtrain_pipelines import pod\n\n    return (pod.step(\"evaluate\"\
-          , plan).show(metrics, report),)\n\n"
+          \ -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Compare the new model with its baseline, and write the report.\
+          \ After the last merge and `judge`.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
+          \  return pod.step(\"evaluate\", plan).show(metrics, report), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          accelerator:
-            count: '1'
-            resourceCount: '1'
-            resourceType: nvidia.com/gpu
-            type: nvidia.com/gpu
-          cpuLimit: 4.0
-          cpuRequest: 4.0
-          memoryLimit: 25.769803776
-          memoryRequest: 25.769803776
-          resourceCpuLimit: '4'
-          resourceCpuRequest: '4'
-          resourceMemoryLimit: 24Gi
-          resourceMemoryRequest: 24Gi
-    exec-finish:
-      container:
-        args:
-        - --executor_input
-        - '{{$}}'
-        - --function_to_execute
-        - finish
-        command:
-        - sh
-        - -ec
-        - 'program_path=$(mktemp -d)
-
-
-          printf "%s" "$0" > "$program_path/ephemeral_component.py"
-
-          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
-
-          '
-        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef finish(store: str, run: str, status: PipelineTaskFinalStatus,\
-          \ recipe: str = \"\", name: str = \"\") -> None:\n    \"\"\"The exit handler:\
-          \ write the run's summary and tell the webhook, however the run ended.\n\
-          \n    Args:\n        store: As given to `plan`.\n        run: As given to\
-          \ `plan`.\n        recipe: As given to `plan`, to name the model even if\
-          \ that never ran.\n        name: Likewise.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    pod.finish(store, run, recipe, name)\n\n"
-        env:
-        - name: PACKTRAIN_SCRATCH
-          value: /scratch
-        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-        resources:
-          cpuLimit: 0.25
-          cpuRequest: 0.25
+          cpuLimit: 1.0
+          cpuRequest: 0.05
           memoryLimit: 1.073741824
           memoryRequest: 1.073741824
-          resourceCpuLimit: 250m
-          resourceCpuRequest: 250m
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
           resourceMemoryLimit: 1Gi
           resourceMemoryRequest: 1Gi
-    exec-merge:
+    exec-judge:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - reward
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef reward(plan: str, metrics: Output[Metrics], step: str = \"reward\"\
+          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Train a model that ranks answers. `reward` comes after `merge-sft`,\
+          \ and `judge` after `prepare`.\n\n    Args:\n        plan: The output of\
+          \ `plan`.\n        step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines\
+          \ import pod\n\n    return pod.step(step, plan).show(metrics), plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-merge-dpo:
       container:
         args:
         - --executor_input
@@ -664,25 +449,28 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Fold an adapter\
-          \ into its model, as a plain Hugging Face folder. After the step that trained\
-          \ it.\n\n    Args:\n        plan: The output of `plan`.\n        step: merge-sft,\
-          \ merge-ppo, merge-dpo or merge-distill.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return (pod.step(step, plan).show(metrics),)\n\n"
+          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
+          \ After the step that trained it.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
+          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
+          \ plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
-    exec-merge-2:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-merge-sft:
       container:
         args:
         - --executor_input
@@ -702,24 +490,64 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Fold an adapter\
-          \ into its model, as a plain Hugging Face folder. After the step that trained\
-          \ it.\n\n    Args:\n        plan: The output of `plan`.\n        step: merge-sft,\
-          \ merge-ppo, merge-dpo or merge-distill.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return (pod.step(step, plan).show(metrics),)\n\n"
+          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
+          \ After the step that trained it.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
+          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
+          \ plan).show(metrics), plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-not-promoted:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - show_verdict
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef show_verdict(verdict: str, reason: str) -> None:\n    \"\"\"\
+          Put the verdict into the run's graph: the ready pipelines end in two of\
+          \ these, of which one runs.\n\n    Args:\n        verdict: From `promote`.\n\
+          \        reason: From `promote`.\n    \"\"\"\n    print(f\"{verdict}: {reason}\"\
+          )\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-plan:
       container:
         args:
@@ -742,8 +570,9 @@ deploymentSpec:
           \ *\n\ndef plan(\n    data: str,\n    store: str,\n    recipe: str = \"\
           stackllama\",\n    model: str = \"\",\n    name: str = \"\",\n    settings:\
           \ str = \"\",\n    until: str = \"\",\n    run: str = \"\",\n    pipeline:\
-          \ str = \"\",\n) -> str:\n    \"\"\"Pin the model, the data and the baseline,\
-          \ and refuse bad input. Its output is the other steps' `plan`.\n\n    Args:\n\
+          \ str = \"\",\n    skip_unchanged: bool = True,\n    resources: str = \"\
+          \",\n) -> str:\n    \"\"\"Pin the model, the data and the baseline, and\
+          \ refuse bad input. Its output is the other steps' `plan`.\n\n    Args:\n\
           \        data: A file, folder or glob, or several as [URI, URI]. Empty:\
           \ the recipe's.\n        store: Where artifacts, reports and model versions\
           \ are kept.\n        recipe: A built-in name, or the URI of a YAML file.\n\
@@ -752,24 +581,30 @@ deploymentSpec:
           \      settings: Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2\n\
           \        until: Only this step and those that it needs. Empty: all.\n  \
           \      run: The name of the run's folder in the store. Empty: the time.\n\
-          \        pipeline: If given, the recipe must be for this pipeline, and the\
-          \ output is empty when nothing has changed.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    form = {\"data\": data, \"store\": store, \"recipe\"\
-          : recipe, \"model\": model, \"name\": name}\n    return pod.plan(form |\
-          \ {\"settings\": settings, \"until\": until}, run, pipeline)\n\n"
+          \        pipeline: If given, the recipe must be for this pipeline.\n   \
+          \     skip_unchanged: With `pipeline`, do all the steps here when nothing\
+          \ has changed, and give an empty output.\n        resources: Changes to\
+          \ the cluster file's pools and steps, as in: pools.gpu.gpus=8\n    \"\"\"\
+          \n    from packtrain_pipelines import pod\n\n    form = {\"data\": data,\
+          \ \"store\": store, \"recipe\": recipe, \"model\": model, \"name\": name}\n\
+          \    return pod.plan(\n        form | {\"settings\": settings, \"until\"\
+          : until, \"resources\": resources}, run, pipeline, skip_unchanged\n    )\n\
+          \n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-prepare:
       container:
         args:
@@ -790,23 +625,25 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str)]):\n    \"\"\"Read, split, tokenize and pack\
-          \ the data.\n\n    Args:\n        plan: The output of `plan`.\n    \"\"\"\
-          \n    from packtrain_pipelines import pod\n\n    return (pod.step(\"prepare\"\
-          , plan).show(metrics),)\n\n"
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Read, split, tokenize\
+          \ and pack the data.\n\n    Args:\n        plan: The output of `plan`.\n\
+          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(\"\
+          prepare\", plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-promote:
       container:
         args:
@@ -826,32 +663,35 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef promote(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str)]):\n    \"\"\"Make the new model the current\
-          \ version, if it passed the gate. After `evaluate`.\n\n    Args:\n     \
-          \   plan: The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return (pod.step(\"promote\", plan).show(metrics),)\n\
-          \n"
+          \ *\n\ndef promote(plan: str, metrics: Output[Metrics]) -> NamedTuple(\n\
+          \    \"Outputs\", [(\"uri\", str), (\"plan\", str), (\"verdict\", str),\
+          \ (\"reason\", str)]\n):\n    \"\"\"Make the new model the current version,\
+          \ if it passed the gate. After `evaluate`.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\
+          \n    outputs = pod.step(\"promote\", plan)\n    return outputs.show(metrics),\
+          \ plan, outputs.verdict, outputs.reason\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
-    exec-reward:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-promoted:
       container:
         args:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - reward
+        - show_verdict
         command:
         - sh
         - -ec
@@ -864,30 +704,24 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef reward(plan: str, metrics: Output[Metrics], step: str = \"reward\"\
-          ) -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Train a model\
-          \ that ranks answers. `reward` comes after `merge-sft`, and `judge` after\
-          \ `prepare`.\n\n    Args:\n        plan: The output of `plan`.\n       \
-          \ step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines import\
-          \ pod\n\n    return (pod.step(step, plan).show(metrics),)\n\n"
+          \ *\n\ndef show_verdict(verdict: str, reason: str) -> None:\n    \"\"\"\
+          Put the verdict into the run's graph: the ready pipelines end in two of\
+          \ these, of which one runs.\n\n    Args:\n        verdict: From `promote`.\n\
+          \        reason: From `promote`.\n    \"\"\"\n    print(f\"{verdict}: {reason}\"\
+          )\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          accelerator:
-            count: '1'
-            resourceCount: '1'
-            resourceType: nvidia.com/gpu
-            type: nvidia.com/gpu
-          cpuLimit: 4.0
-          cpuRequest: 4.0
-          memoryLimit: 25.769803776
-          memoryRequest: 25.769803776
-          resourceCpuLimit: '4'
-          resourceCpuRequest: '4'
-          resourceMemoryLimit: 24Gi
-          resourceMemoryRequest: 24Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-sft:
       container:
         args:
@@ -908,28 +742,25 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef sft(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str)]):\n    \"\"\"Train an adapter, or every weight, on the\
-          \ best answers. After `prepare`.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
-          \  return (pod.step(\"sft\", plan).show(metrics),)\n\n"
+          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train an adapter, or every\
+          \ weight, on the best answers. After `prepare`.\n\n    Args:\n        plan:\
+          \ The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import\
+          \ pod\n\n    return pod.step(\"sft\", plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          accelerator:
-            count: '1'
-            resourceCount: '1'
-            resourceType: nvidia.com/gpu
-            type: nvidia.com/gpu
-          cpuLimit: 4.0
-          cpuRequest: 4.0
-          memoryLimit: 25.769803776
-          memoryRequest: 25.769803776
-          resourceCpuLimit: '4'
-          resourceCpuRequest: '4'
-          resourceMemoryLimit: 24Gi
-          resourceMemoryRequest: 24Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
 pipelineInfo:
   description: 'Train with packtrain: prepare, sft, merge-sft, judge, dpo, merge-dpo,
     evaluate, promote.'
@@ -937,64 +768,327 @@ pipelineInfo:
 root:
   dag:
     tasks:
-      exit-handler-1:
-        componentRef:
-          name: comp-exit-handler-1
-        inputs:
-          parameters:
-            pipelinechannel--data:
-              componentInputParameter: data
-            pipelinechannel--image:
-              componentInputParameter: image
-            pipelinechannel--model:
-              componentInputParameter: model
-            pipelinechannel--name:
-              componentInputParameter: name
-            pipelinechannel--recipe:
-              componentInputParameter: recipe
-            pipelinechannel--settings:
-              componentInputParameter: settings
-            pipelinechannel--store:
-              componentInputParameter: store
-            pipelinechannel--until:
-              componentInputParameter: until
-        taskInfo:
-          name: run
-      finish:
+      check-image:
         cachingOptions: {}
         componentRef:
-          name: comp-finish
-        dependentTasks:
-        - exit-handler-1
+          name: comp-check-image
         inputs:
           parameters:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            name:
-              componentInputParameter: name
             pipelinechannel--image:
               componentInputParameter: image
-            recipe:
-              componentInputParameter: recipe
-            run:
+        taskInfo:
+          name: check-image
+      dpo:
+        cachingOptions: {}
+        componentRef:
+          name: comp-dpo
+        dependentTasks:
+        - merge-sft
+        inputs:
+          parameters:
+            base_image:
               runtimeValue:
-                constant: '{{$.pipeline_job_uuid}}'
-            status:
-              taskFinalStatus:
-                producerTask: exit-handler-1
-            store:
-              componentInputParameter: store
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: merge-sft
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
           backoffMaxDuration: 518400s
-          maxRetryCount: 2
-          policy: POLICY_ON_ERROR
+          maxRetryCount: 10
         taskInfo:
-          name: finish
+          name: dpo
+      evaluate:
+        cachingOptions: {}
+        componentRef:
+          name: comp-evaluate
+        dependentTasks:
+        - judge
+        - merge-dpo
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: judge
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: evaluate
+      judge:
+        cachingOptions: {}
+        componentRef:
+          name: comp-judge
+        dependentTasks:
+        - prepare
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: prepare
+            step:
+              runtimeValue:
+                constant: judge
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: judge
+      merge-dpo:
+        cachingOptions: {}
+        componentRef:
+          name: comp-merge-dpo
+        dependentTasks:
+        - dpo
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: dpo
+            step:
+              runtimeValue:
+                constant: merge-dpo
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: merge-dpo
+      merge-sft:
+        cachingOptions: {}
+        componentRef:
+          name: comp-merge-sft
+        dependentTasks:
+        - sft
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: sft
+            step:
+              runtimeValue:
+                constant: merge-sft
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: merge-sft
+      not-promoted:
+        cachingOptions: {}
+        componentRef:
+          name: comp-not-promoted
+        dependentTasks:
+        - promote
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            reason:
+              taskOutputParameter:
+                outputParameterKey: reason
+                producerTask: promote
+            verdict:
+              taskOutputParameter:
+                outputParameterKey: verdict
+                producerTask: promote
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: not-promoted
         triggerPolicy:
-          strategy: ALL_UPSTREAM_TASKS_COMPLETED
+          condition: inputs.parameter_values['verdict'] != 'promoted' && inputs.parameter_values['verdict']
+            != ''
+      plan:
+        cachingOptions: {}
+        componentRef:
+          name: comp-plan
+        dependentTasks:
+        - check-image
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            data:
+              componentInputParameter: data
+            model:
+              componentInputParameter: model
+            name:
+              componentInputParameter: name
+            pipeline:
+              runtimeValue:
+                constant: dpo
+            pipelinechannel--image:
+              componentInputParameter: image
+            recipe:
+              componentInputParameter: recipe
+            resources:
+              componentInputParameter: resources
+            run:
+              runtimeValue:
+                constant: '{{$.pipeline_job_uuid}}'
+            settings:
+              componentInputParameter: settings
+            skip_unchanged:
+              runtimeValue:
+                constant: false
+            store:
+              componentInputParameter: store
+            until:
+              componentInputParameter: until
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: plan
+      prepare:
+        cachingOptions: {}
+        componentRef:
+          name: comp-prepare
+        dependentTasks:
+        - plan
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: plan
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: prepare
+      promote:
+        cachingOptions: {}
+        componentRef:
+          name: comp-promote
+        dependentTasks:
+        - evaluate
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: evaluate
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: promote
+      promoted:
+        cachingOptions: {}
+        componentRef:
+          name: comp-promoted
+        dependentTasks:
+        - promote
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            reason:
+              taskOutputParameter:
+                outputParameterKey: reason
+                producerTask: promote
+            verdict:
+              taskOutputParameter:
+                outputParameterKey: verdict
+                producerTask: promote
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: promoted
+        triggerPolicy:
+          condition: inputs.parameter_values['verdict'] == 'promoted'
+      sft:
+        cachingOptions: {}
+        componentRef:
+          name: comp-sft
+        dependentTasks:
+        - prepare
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: prepare
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: sft
   inputDefinitions:
     parameters:
       data:
@@ -1022,6 +1116,12 @@ root:
         description: 'What to train: a built-in name, or the URI of a YAML file.'
         isOptional: true
         parameterType: STRING
+      resources:
+        defaultValue: ''
+        description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8
+          steps.ppo.memory=200Gi'
+        isOptional: true
+        parameterType: STRING
       settings:
         defaultValue: ''
         description: 'Recipe keys to change, with spaces between, as in: ppo.kl=0.1
@@ -1043,116 +1143,8 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
-        exec-dpo:
-          emptyDirMounts:
-          - medium: Memory
-            mountPath: /dev/shm
-            sizeLimit: 2Gi
-            volumeName: shm
-          - mountPath: /scratch
-            sizeLimit: 100Gi
-            volumeName: scratch
-          secretAsEnv:
-          - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
-              secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
-              secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
-              secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
-              secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
-              secretKey: AWS_DEFAULT_REGION
-            - envVar: HF_TOKEN
-              secretKey: HF_TOKEN
-            - envVar: PACKTRAIN_WEBHOOK
-              secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
-              secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
-              secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
-              secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
-              secretKey: MLFLOW_TRACKING_TOKEN
-            - envVar: WANDB_API_KEY
-              secretKey: WANDB_API_KEY
-            - envVar: WANDB_BASE_URL
-              secretKey: WANDB_BASE_URL
-            - envVar: WANDB_ENTITY
-              secretKey: WANDB_ENTITY
-            optional: true
-            secretName: packtrain
-            secretNameParameter:
-              runtimeValue:
-                constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-          tolerations:
-          - effect: NoSchedule
-            key: nvidia.com/gpu
-            operator: Exists
-        exec-evaluate:
-          emptyDirMounts:
-          - medium: Memory
-            mountPath: /dev/shm
-            sizeLimit: 2Gi
-            volumeName: shm
-          - mountPath: /scratch
-            sizeLimit: 100Gi
-            volumeName: scratch
-          secretAsEnv:
-          - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
-              secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
-              secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
-              secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
-              secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
-              secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
-              secretKey: AWS_DEFAULT_REGION
-            - envVar: HF_TOKEN
-              secretKey: HF_TOKEN
-            - envVar: PACKTRAIN_WEBHOOK
-              secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
-              secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
-              secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
-              secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
-              secretKey: MLFLOW_TRACKING_TOKEN
-            - envVar: WANDB_API_KEY
-              secretKey: WANDB_API_KEY
-            - envVar: WANDB_BASE_URL
-              secretKey: WANDB_BASE_URL
-            - envVar: WANDB_ENTITY
-              secretKey: WANDB_ENTITY
-            optional: true
-            secretName: packtrain
-            secretNameParameter:
-              runtimeValue:
-                constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-          tolerations:
-          - effect: NoSchedule
-            key: nvidia.com/gpu
-            operator: Exists
-        exec-finish:
-          activeDeadlineSeconds: '1800'
+        exec-check-image:
+          activeDeadlineSeconds: '600'
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -1161,31 +1153,36 @@ platforms:
           - mountPath: /scratch
             sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1198,44 +1195,45 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-        exec-merge:
+        exec-dpo:
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1248,44 +1246,45 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-        exec-merge-2:
+        exec-evaluate:
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1298,10 +1297,210 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
+        exec-judge:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-merge-dpo:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-merge-sft:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-not-promoted:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
         exec-plan:
           emptyDirMounts:
           - medium: Memory
@@ -1309,33 +1508,38 @@ platforms:
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1348,10 +1552,6 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
         exec-prepare:
           emptyDirMounts:
           - medium: Memory
@@ -1359,33 +1559,38 @@ platforms:
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1398,10 +1603,6 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
         exec-promote:
           emptyDirMounts:
           - medium: Memory
@@ -1409,33 +1610,38 @@ platforms:
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1448,44 +1654,45 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-        exec-reward:
+        exec-promoted:
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1498,14 +1705,6 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-          tolerations:
-          - effect: NoSchedule
-            key: nvidia.com/gpu
-            operator: Exists
         exec-sft:
           emptyDirMounts:
           - medium: Memory
@@ -1513,33 +1712,38 @@ platforms:
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -1552,13 +1756,3 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-          tolerations:
-          - effect: NoSchedule
-            key: nvidia.com/gpu
-            operator: Exists
-    pipelineConfig:
-      activeDeadlineSeconds: 518400

@@ -7,192 +7,23 @@
 #    model: str [Default: '']
 #    name: str [Default: '']
 #    recipe: str [Default: 'sft']
+#    resources: str [Default: '']
 #    settings: str [Default: '']
 #    store: str
 #    until: str [Default: '']
 components:
-  comp-condition-2:
-    dag:
-      tasks:
-        merge:
-          cachingOptions: {}
-          componentRef:
-            name: comp-merge
-          dependentTasks:
-          - sft
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-              step:
-                runtimeValue:
-                  constant: merge-sft
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: merge-sft
-        prepare:
-          cachingOptions: {}
-          componentRef:
-            name: comp-prepare
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: prepare
-        sft:
-          cachingOptions: {}
-          componentRef:
-            name: comp-sft
-          dependentTasks:
-          - prepare
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              plan:
-                componentInputParameter: pipelinechannel--plan-Output
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 10
-            policy: POLICY_ALWAYS
-          taskInfo:
-            name: sft
+  comp-check-image:
+    executorLabel: exec-check-image
     inputDefinitions:
       parameters:
-        pipelinechannel--image:
-          parameterType: STRING
-        pipelinechannel--plan-Output:
-          parameterType: STRING
-  comp-exit-handler-1:
-    dag:
-      tasks:
-        condition-2:
-          componentRef:
-            name: comp-condition-2
-          dependentTasks:
-          - plan
-          inputs:
-            parameters:
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              pipelinechannel--plan-Output:
-                taskOutputParameter:
-                  outputParameterKey: Output
-                  producerTask: plan
-          taskInfo:
-            name: train
-          triggerPolicy:
-            condition: inputs.parameter_values['pipelinechannel--plan-Output'] !=
-              ''
-        plan:
-          cachingOptions: {}
-          componentRef:
-            name: comp-plan
-          inputs:
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              data:
-                componentInputParameter: pipelinechannel--data
-              model:
-                componentInputParameter: pipelinechannel--model
-              name:
-                componentInputParameter: pipelinechannel--name
-              pipeline:
-                runtimeValue:
-                  constant: sft
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-              recipe:
-                componentInputParameter: pipelinechannel--recipe
-              run:
-                runtimeValue:
-                  constant: '{{$.pipeline_job_uuid}}'
-              settings:
-                componentInputParameter: pipelinechannel--settings
-              store:
-                componentInputParameter: pipelinechannel--store
-              until:
-                componentInputParameter: pipelinechannel--until
-          retryPolicy:
-            backoffDuration: 0s
-            backoffFactor: 2.0
-            backoffMaxDuration: 518400s
-            maxRetryCount: 2
-            policy: POLICY_ON_ERROR
-          taskInfo:
-            name: plan
-    inputDefinitions:
-      parameters:
-        pipelinechannel--data:
-          parameterType: STRING
-        pipelinechannel--image:
-          parameterType: STRING
-        pipelinechannel--model:
-          parameterType: STRING
-        pipelinechannel--name:
-          parameterType: STRING
-        pipelinechannel--recipe:
-          parameterType: STRING
-        pipelinechannel--settings:
-          parameterType: STRING
-        pipelinechannel--store:
-          parameterType: STRING
-        pipelinechannel--until:
-          parameterType: STRING
-  comp-finish:
-    executorLabel: exec-finish
-    inputDefinitions:
-      parameters:
-        name:
+        service_account:
           defaultValue: ''
-          description: Likewise.
+          description: If given, the account of the run's later pods. `schedule` needs
+            it before KFP 2.17.
           isOptional: true
           parameterType: STRING
-        recipe:
-          defaultValue: ''
-          description: As given to `plan`, to name the model even if that never ran.
-          isOptional: true
-          parameterType: STRING
-        run:
-          description: As given to `plan`.
-          parameterType: STRING
-        status:
-          isOptional: true
-          parameterType: TASK_FINAL_STATUS
-        store:
-          description: As given to `plan`.
-          parameterType: STRING
-  comp-merge:
-    executorLabel: exec-merge
+  comp-merge-sft:
+    executorLabel: exec-merge-sft
     inputDefinitions:
       parameters:
         plan:
@@ -210,6 +41,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
   comp-plan:
@@ -232,13 +65,17 @@ components:
           parameterType: STRING
         pipeline:
           defaultValue: ''
-          description: If given, the recipe must be for this pipeline, and the output
-            is empty when nothing has changed.
+          description: If given, the recipe must be for this pipeline.
           isOptional: true
           parameterType: STRING
         recipe:
           defaultValue: stackllama
           description: A built-in name, or the URI of a YAML file.
+          isOptional: true
+          parameterType: STRING
+        resources:
+          defaultValue: ''
+          description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8'
           isOptional: true
           parameterType: STRING
         run:
@@ -251,6 +88,12 @@ components:
           description: 'Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2'
           isOptional: true
           parameterType: STRING
+        skip_unchanged:
+          defaultValue: true
+          description: With `pipeline`, do all the steps here when nothing has changed,
+            and give an empty output.
+          isOptional: true
+          parameterType: BOOLEAN
         store:
           description: Where artifacts, reports and model versions are kept.
           parameterType: STRING
@@ -277,6 +120,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
   comp-sft:
@@ -293,17 +138,19 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
 deploymentSpec:
   executors:
-    exec-finish:
+    exec-check-image:
       container:
         args:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - finish
+        - check_image
         command:
         - sh
         - -ec
@@ -316,27 +163,26 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef finish(store: str, run: str, status: PipelineTaskFinalStatus,\
-          \ recipe: str = \"\", name: str = \"\") -> None:\n    \"\"\"The exit handler:\
-          \ write the run's summary and tell the webhook, however the run ended.\n\
-          \n    Args:\n        store: As given to `plan`.\n        run: As given to\
-          \ `plan`.\n        recipe: As given to `plan`, to name the model even if\
-          \ that never ran.\n        name: Likewise.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    pod.finish(store, run, recipe, name)\n\n"
+          \ *\n\ndef check_image(service_account: str = \"\") -> None:\n    \"\"\"\
+          Fail the run if packtrain's image has not started within the cluster file's\
+          \ `pull_minutes`. Before `plan`.\n\n    Args:\n        service_account:\
+          \ If given, the account of the run's later pods. `schedule` needs it before\
+          \ KFP 2.17.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n   \
+          \ pod.check_image(service_account)\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 0.25
-          cpuRequest: 0.25
+          cpuLimit: 1.0
+          cpuRequest: 0.05
           memoryLimit: 1.073741824
           memoryRequest: 1.073741824
-          resourceCpuLimit: 250m
-          resourceCpuRequest: 250m
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
           resourceMemoryLimit: 1Gi
           resourceMemoryRequest: 1Gi
-    exec-merge:
+    exec-merge-sft:
       container:
         args:
         - --executor_input
@@ -356,24 +202,27 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Fold an adapter\
-          \ into its model, as a plain Hugging Face folder. After the step that trained\
-          \ it.\n\n    Args:\n        plan: The output of `plan`.\n        step: merge-sft,\
-          \ merge-ppo, merge-dpo or merge-distill.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return (pod.step(step, plan).show(metrics),)\n\n"
+          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
+          \ After the step that trained it.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
+          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
+          \ plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-plan:
       container:
         args:
@@ -396,8 +245,9 @@ deploymentSpec:
           \ *\n\ndef plan(\n    data: str,\n    store: str,\n    recipe: str = \"\
           stackllama\",\n    model: str = \"\",\n    name: str = \"\",\n    settings:\
           \ str = \"\",\n    until: str = \"\",\n    run: str = \"\",\n    pipeline:\
-          \ str = \"\",\n) -> str:\n    \"\"\"Pin the model, the data and the baseline,\
-          \ and refuse bad input. Its output is the other steps' `plan`.\n\n    Args:\n\
+          \ str = \"\",\n    skip_unchanged: bool = True,\n    resources: str = \"\
+          \",\n) -> str:\n    \"\"\"Pin the model, the data and the baseline, and\
+          \ refuse bad input. Its output is the other steps' `plan`.\n\n    Args:\n\
           \        data: A file, folder or glob, or several as [URI, URI]. Empty:\
           \ the recipe's.\n        store: Where artifacts, reports and model versions\
           \ are kept.\n        recipe: A built-in name, or the URI of a YAML file.\n\
@@ -406,24 +256,30 @@ deploymentSpec:
           \      settings: Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2\n\
           \        until: Only this step and those that it needs. Empty: all.\n  \
           \      run: The name of the run's folder in the store. Empty: the time.\n\
-          \        pipeline: If given, the recipe must be for this pipeline, and the\
-          \ output is empty when nothing has changed.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    form = {\"data\": data, \"store\": store, \"recipe\"\
-          : recipe, \"model\": model, \"name\": name}\n    return pod.plan(form |\
-          \ {\"settings\": settings, \"until\": until}, run, pipeline)\n\n"
+          \        pipeline: If given, the recipe must be for this pipeline.\n   \
+          \     skip_unchanged: With `pipeline`, do all the steps here when nothing\
+          \ has changed, and give an empty output.\n        resources: Changes to\
+          \ the cluster file's pools and steps, as in: pools.gpu.gpus=8\n    \"\"\"\
+          \n    from packtrain_pipelines import pod\n\n    form = {\"data\": data,\
+          \ \"store\": store, \"recipe\": recipe, \"model\": model, \"name\": name}\n\
+          \    return pod.plan(\n        form | {\"settings\": settings, \"until\"\
+          : until, \"resources\": resources}, run, pipeline, skip_unchanged\n    )\n\
+          \n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-prepare:
       container:
         args:
@@ -444,23 +300,25 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str)]):\n    \"\"\"Read, split, tokenize and pack\
-          \ the data.\n\n    Args:\n        plan: The output of `plan`.\n    \"\"\"\
-          \n    from packtrain_pipelines import pod\n\n    return (pod.step(\"prepare\"\
-          , plan).show(metrics),)\n\n"
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Read, split, tokenize\
+          \ and pack the data.\n\n    Args:\n        plan: The output of `plan`.\n\
+          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(\"\
+          prepare\", plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 17.179869184
-          memoryRequest: 17.179869184
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 16Gi
-          resourceMemoryRequest: 16Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
     exec-sft:
       container:
         args:
@@ -481,92 +339,164 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef sft(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str)]):\n    \"\"\"Train an adapter, or every weight, on the\
-          \ best answers. After `prepare`.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
-          \  return (pod.step(\"sft\", plan).show(metrics),)\n\n"
+          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train an adapter, or every\
+          \ weight, on the best answers. After `prepare`.\n\n    Args:\n        plan:\
+          \ The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import\
+          \ pod\n\n    return pod.step(\"sft\", plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
-          accelerator:
-            count: '1'
-            resourceCount: '1'
-            resourceType: nvidia.com/gpu
-            type: nvidia.com/gpu
-          cpuLimit: 4.0
-          cpuRequest: 4.0
-          memoryLimit: 25.769803776
-          memoryRequest: 25.769803776
-          resourceCpuLimit: '4'
-          resourceCpuRequest: '4'
-          resourceMemoryLimit: 24Gi
-          resourceMemoryRequest: 24Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
 pipelineInfo:
   description: 'Train with packtrain: prepare, sft, merge-sft.'
   name: packtrain-sft
 root:
   dag:
     tasks:
-      exit-handler-1:
-        componentRef:
-          name: comp-exit-handler-1
-        inputs:
-          parameters:
-            pipelinechannel--data:
-              componentInputParameter: data
-            pipelinechannel--image:
-              componentInputParameter: image
-            pipelinechannel--model:
-              componentInputParameter: model
-            pipelinechannel--name:
-              componentInputParameter: name
-            pipelinechannel--recipe:
-              componentInputParameter: recipe
-            pipelinechannel--settings:
-              componentInputParameter: settings
-            pipelinechannel--store:
-              componentInputParameter: store
-            pipelinechannel--until:
-              componentInputParameter: until
-        taskInfo:
-          name: run
-      finish:
+      check-image:
         cachingOptions: {}
         componentRef:
-          name: comp-finish
-        dependentTasks:
-        - exit-handler-1
+          name: comp-check-image
         inputs:
           parameters:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            name:
-              componentInputParameter: name
             pipelinechannel--image:
               componentInputParameter: image
-            recipe:
-              componentInputParameter: recipe
-            run:
+        taskInfo:
+          name: check-image
+      merge-sft:
+        cachingOptions: {}
+        componentRef:
+          name: comp-merge-sft
+        dependentTasks:
+        - sft
+        inputs:
+          parameters:
+            base_image:
               runtimeValue:
-                constant: '{{$.pipeline_job_uuid}}'
-            status:
-              taskFinalStatus:
-                producerTask: exit-handler-1
-            store:
-              componentInputParameter: store
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: sft
+            step:
+              runtimeValue:
+                constant: merge-sft
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
           backoffMaxDuration: 518400s
-          maxRetryCount: 2
-          policy: POLICY_ON_ERROR
+          maxRetryCount: 10
         taskInfo:
-          name: finish
-        triggerPolicy:
-          strategy: ALL_UPSTREAM_TASKS_COMPLETED
+          name: merge-sft
+      plan:
+        cachingOptions: {}
+        componentRef:
+          name: comp-plan
+        dependentTasks:
+        - check-image
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            data:
+              componentInputParameter: data
+            model:
+              componentInputParameter: model
+            name:
+              componentInputParameter: name
+            pipeline:
+              runtimeValue:
+                constant: sft
+            pipelinechannel--image:
+              componentInputParameter: image
+            recipe:
+              componentInputParameter: recipe
+            resources:
+              componentInputParameter: resources
+            run:
+              runtimeValue:
+                constant: '{{$.pipeline_job_uuid}}'
+            settings:
+              componentInputParameter: settings
+            skip_unchanged:
+              runtimeValue:
+                constant: false
+            store:
+              componentInputParameter: store
+            until:
+              componentInputParameter: until
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: plan
+      prepare:
+        cachingOptions: {}
+        componentRef:
+          name: comp-prepare
+        dependentTasks:
+        - plan
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: plan
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: prepare
+      sft:
+        cachingOptions: {}
+        componentRef:
+          name: comp-sft
+        dependentTasks:
+        - prepare
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: prepare
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: sft
   inputDefinitions:
     parameters:
       data:
@@ -594,6 +524,12 @@ root:
         description: 'What to train: a built-in name, or the URI of a YAML file.'
         isOptional: true
         parameterType: STRING
+      resources:
+        defaultValue: ''
+        description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8
+          steps.ppo.memory=200Gi'
+        isOptional: true
+        parameterType: STRING
       settings:
         defaultValue: ''
         description: 'Recipe keys to change, with spaces between, as in: ppo.kl=0.1
@@ -615,8 +551,8 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
-        exec-finish:
-          activeDeadlineSeconds: '1800'
+        exec-check-image:
+          activeDeadlineSeconds: '600'
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
@@ -625,31 +561,36 @@ platforms:
           - mountPath: /scratch
             sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -662,44 +603,45 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-        exec-merge:
+        exec-merge-sft:
           emptyDirMounts:
           - medium: Memory
             mountPath: /dev/shm
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -712,10 +654,6 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
         exec-plan:
           emptyDirMounts:
           - medium: Memory
@@ -723,33 +661,38 @@ platforms:
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -762,10 +705,6 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
         exec-prepare:
           emptyDirMounts:
           - medium: Memory
@@ -773,33 +712,38 @@ platforms:
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -812,10 +756,6 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
         exec-sft:
           emptyDirMounts:
           - medium: Memory
@@ -823,33 +763,38 @@ platforms:
             sizeLimit: 2Gi
             volumeName: shm
           - mountPath: /scratch
-            sizeLimit: 100Gi
+            sizeLimit: 1Gi
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
-            - envVar: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
               secretKey: AWS_SESSION_TOKEN
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
-            - envVar: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_REGION
               secretKey: AWS_REGION
-            - envVar: AWS_DEFAULT_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
               secretKey: AWS_DEFAULT_REGION
             - envVar: HF_TOKEN
               secretKey: HF_TOKEN
             - envVar: PACKTRAIN_WEBHOOK
               secretKey: PACKTRAIN_WEBHOOK
-            - envVar: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
               secretKey: MLFLOW_TRACKING_USERNAME
-            - envVar: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
               secretKey: MLFLOW_TRACKING_PASSWORD
-            - envVar: MLFLOW_TRACKING_TOKEN
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
               secretKey: MLFLOW_TRACKING_TOKEN
             - envVar: WANDB_API_KEY
               secretKey: WANDB_API_KEY
@@ -862,13 +807,3 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: packtrain
-          securityContext:
-            runAsGroup: '10001'
-            runAsNonRoot: true
-            runAsUser: '10001'
-          tolerations:
-          - effect: NoSchedule
-            key: nvidia.com/gpu
-            operator: Exists
-    pipelineConfig:
-      activeDeadlineSeconds: 518400

@@ -6,7 +6,7 @@ metadata:
     app.kubernetes.io/name: packtrain
 spec:
   entrypoint: main
-  onExit: finish
+  onExit: exit
   arguments:
     parameters:
     - name: data
@@ -30,12 +30,18 @@ spec:
     - name: until
       description: 'Only this step and those that it needs. Empty: all.'
       value: ''
+    - name: resources
+      description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8
+        steps.ppo.memory=200Gi'
+      value: ''
     - name: image
       description: The packtrain image that the steps run in. It must be of the version
         that compiled this pipeline.
       value: packtrain:0.1.0
   serviceAccountName: packtrain
   activeDeadlineSeconds: 518400
+  ttlStrategy:
+    secondsAfterCompletion: 1209600
   securityContext:
     runAsNonRoot: true
     runAsUser: 10001
@@ -43,18 +49,16 @@ spec:
     fsGroup: 10001
     seccompProfile:
       type: RuntimeDefault
-  podSpecPatch: '{"initContainers": [{"name": "init", "resources": {"requests": {"cpu":
-    "50m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}}, "securityContext":
-    {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}], "containers":
-    [{"name": "wait", "resources": {"requests": {"cpu": "50m", "memory": "64Mi"},
-    "limits": {"cpu": "500m", "memory": "512Mi"}}, "securityContext": {"allowPrivilegeEscalation":
-    false, "capabilities": {"drop": ["ALL"]}}}]}'
   templates:
   - name: main
     dag:
       tasks:
+      - name: check-image
+        template: check-image
       - name: plan
         template: plan
+        dependencies:
+        - check-image
       - name: train
         template: train
         dependencies:
@@ -64,6 +68,327 @@ spec:
           - name: plan
             value: '{{tasks.plan.outputs.parameters.uri}}'
         when: '''{{tasks.plan.outputs.parameters.uri}}'' != '''''
+  - name: check-image
+    activeDeadlineSeconds: 600
+    retryStrategy:
+      limit: '2'
+      retryPolicy: OnError
+    podSpecPatch: 'initContainers: {{= (asInt(retries) % 2 == 0 ? ''wait'' : ''supervisor'')
+      == ''wait'' ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi
+      }, limits: { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= asInt(retries) % 2 == 0 ? ''wait'' : ''supervisor''
+      }}, resources: { requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m,
+      memory: 512Mi } }, securityContext: { allowPrivilegeEscalation: false, capabilities:
+      { drop: [ALL] } } }]
+
+      '
+    volumes:
+    - name: scratch
+      emptyDir:
+        sizeLimit: 1Gi
+    - name: shm
+      emptyDir:
+        medium: Memory
+        sizeLimit: 2Gi
+    container:
+      image: '{{workflow.parameters.image}}'
+      command:
+      - packtrain-step
+      args:
+      - check-image
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      env:
+      - name: PACKTRAIN_SCRATCH
+        value: /scratch
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_ACCESS_KEY_ID
+            optional: true
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_SECRET_ACCESS_KEY
+            optional: true
+      - name: AWS_SESSION_TOKEN
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_SESSION_TOKEN
+            optional: true
+      - name: AWS_ENDPOINT_URL
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_ENDPOINT_URL
+            optional: true
+      - name: AWS_REGION
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_REGION
+            optional: true
+      - name: AWS_DEFAULT_REGION
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_DEFAULT_REGION
+            optional: true
+      - name: HF_TOKEN
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: HF_TOKEN
+            optional: true
+      - name: PACKTRAIN_WEBHOOK
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: PACKTRAIN_WEBHOOK
+            optional: true
+      - name: MLFLOW_TRACKING_URI
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_URI
+            optional: true
+      - name: MLFLOW_TRACKING_USERNAME
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_USERNAME
+            optional: true
+      - name: MLFLOW_TRACKING_PASSWORD
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_PASSWORD
+            optional: true
+      - name: MLFLOW_TRACKING_TOKEN
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_TOKEN
+            optional: true
+      - name: WANDB_API_KEY
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: WANDB_API_KEY
+            optional: true
+      - name: WANDB_BASE_URL
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: WANDB_BASE_URL
+            optional: true
+      - name: WANDB_ENTITY
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: WANDB_ENTITY
+            optional: true
+    outputs:
+      parameters:
+      - name: helper
+        value: '{{= asInt(retries) % 2 == 0 ? ''wait'' : ''supervisor'' }}'
+        globalName: helper
+  - name: plan
+    retryStrategy:
+      limit: '10'
+      retryPolicy: Always
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
+      backoff:
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
+    volumes:
+    - name: scratch
+      emptyDir:
+        sizeLimit: 1Gi
+    - name: shm
+      emptyDir:
+        medium: Memory
+        sizeLimit: 2Gi
+    container:
+      image: '{{workflow.parameters.image}}'
+      command:
+      - packtrain-step
+      args:
+      - plan
+      - --data=base64:{{=sprig.b64enc(workflow.parameters['data'])}}
+      - --store=base64:{{=sprig.b64enc(workflow.parameters['store'])}}
+      - --recipe=base64:{{=sprig.b64enc(workflow.parameters['recipe'])}}
+      - --model=base64:{{=sprig.b64enc(workflow.parameters['model'])}}
+      - --name=base64:{{=sprig.b64enc(workflow.parameters['name'])}}
+      - --settings=base64:{{=sprig.b64enc(workflow.parameters['settings'])}}
+      - --until=base64:{{=sprig.b64enc(workflow.parameters['until'])}}
+      - --resources=base64:{{=sprig.b64enc(workflow.parameters['resources'])}}
+      - --pipeline=stackllama
+      - --run={{workflow.uid}}
+      - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      env:
+      - name: PACKTRAIN_SCRATCH
+        value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_ACCESS_KEY_ID
+            optional: true
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_SECRET_ACCESS_KEY
+            optional: true
+      - name: AWS_SESSION_TOKEN
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_SESSION_TOKEN
+            optional: true
+      - name: AWS_ENDPOINT_URL
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_ENDPOINT_URL
+            optional: true
+      - name: AWS_REGION
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_REGION
+            optional: true
+      - name: AWS_DEFAULT_REGION
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: AWS_DEFAULT_REGION
+            optional: true
+      - name: HF_TOKEN
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: HF_TOKEN
+            optional: true
+      - name: PACKTRAIN_WEBHOOK
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: PACKTRAIN_WEBHOOK
+            optional: true
+      - name: MLFLOW_TRACKING_URI
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_URI
+            optional: true
+      - name: MLFLOW_TRACKING_USERNAME
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_USERNAME
+            optional: true
+      - name: MLFLOW_TRACKING_PASSWORD
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_PASSWORD
+            optional: true
+      - name: MLFLOW_TRACKING_TOKEN
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: MLFLOW_TRACKING_TOKEN
+            optional: true
+      - name: WANDB_API_KEY
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: WANDB_API_KEY
+            optional: true
+      - name: WANDB_BASE_URL
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: WANDB_BASE_URL
+            optional: true
+      - name: WANDB_ENTITY
+        valueFrom:
+          secretKeyRef:
+            name: packtrain
+            key: WANDB_ENTITY
+            optional: true
+    outputs:
+      parameters:
+      - name: uri
+        valueFrom:
+          path: /scratch/outputs/uri
   - name: train
     inputs:
       parameters:
@@ -151,163 +476,28 @@ spec:
           parameters:
           - name: plan
             value: '{{inputs.parameters.plan}}'
-  - name: plan
-    retryStrategy:
-      limit: '10'
-      retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
-      backoff:
-        duration: 30s
-    volumes:
-    - name: scratch
-      emptyDir:
-        sizeLimit: 100Gi
-    - name: shm
-      emptyDir:
-        medium: Memory
-        sizeLimit: 2Gi
-    container:
-      image: '{{workflow.parameters.image}}'
-      command:
-      - packtrain-step
-      args:
-      - plan
-      - --data=base64:{{=sprig.b64enc(workflow.parameters['data'])}}
-      - --store=base64:{{=sprig.b64enc(workflow.parameters['store'])}}
-      - --recipe=base64:{{=sprig.b64enc(workflow.parameters['recipe'])}}
-      - --model=base64:{{=sprig.b64enc(workflow.parameters['model'])}}
-      - --name=base64:{{=sprig.b64enc(workflow.parameters['name'])}}
-      - --settings=base64:{{=sprig.b64enc(workflow.parameters['settings'])}}
-      - --until=base64:{{=sprig.b64enc(workflow.parameters['until'])}}
-      - --pipeline=stackllama
-      - --run={{workflow.uid}}
-      - --outputs=/scratch/outputs
-      env:
-      - name: PACKTRAIN_SCRATCH
-        value: /scratch
-      - name: AWS_ACCESS_KEY_ID
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: AWS_ACCESS_KEY_ID
-            optional: true
-      - name: AWS_SECRET_ACCESS_KEY
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: AWS_SECRET_ACCESS_KEY
-            optional: true
-      - name: AWS_SESSION_TOKEN
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: AWS_SESSION_TOKEN
-            optional: true
-      - name: AWS_ENDPOINT_URL
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: AWS_ENDPOINT_URL
-            optional: true
-      - name: AWS_REGION
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: AWS_REGION
-            optional: true
-      - name: AWS_DEFAULT_REGION
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: AWS_DEFAULT_REGION
-            optional: true
-      - name: HF_TOKEN
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: HF_TOKEN
-            optional: true
-      - name: PACKTRAIN_WEBHOOK
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: PACKTRAIN_WEBHOOK
-            optional: true
-      - name: MLFLOW_TRACKING_URI
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: MLFLOW_TRACKING_URI
-            optional: true
-      - name: MLFLOW_TRACKING_USERNAME
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: MLFLOW_TRACKING_USERNAME
-            optional: true
-      - name: MLFLOW_TRACKING_PASSWORD
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: MLFLOW_TRACKING_PASSWORD
-            optional: true
-      - name: MLFLOW_TRACKING_TOKEN
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: MLFLOW_TRACKING_TOKEN
-            optional: true
-      - name: WANDB_API_KEY
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: WANDB_API_KEY
-            optional: true
-      - name: WANDB_BASE_URL
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: WANDB_BASE_URL
-            optional: true
-      - name: WANDB_ENTITY
-        valueFrom:
-          secretKeyRef:
-            name: packtrain
-            key: WANDB_ENTITY
-            optional: true
-      resources:
-        requests:
-          cpu: '2'
-          memory: 16Gi
-        limits:
-          cpu: '2'
-          memory: 16Gi
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
-    outputs:
-      parameters:
-      - name: uri
-        valueFrom:
-          path: /scratch/outputs/uri
   - name: prepare
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -320,9 +510,36 @@ spec:
       - prepare
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -413,23 +630,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '2'
-          memory: 16Gi
-        limits:
-          cpu: '2'
-          memory: 16Gi
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -445,17 +645,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
-    tolerations:
-    - key: nvidia.com/gpu
-      operator: Exists
-      effect: NoSchedule
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -468,9 +675,36 @@ spec:
       - sft
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -561,25 +795,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-        limits:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -595,13 +810,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -614,9 +840,36 @@ spec:
       - merge-sft
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -707,23 +960,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '2'
-          memory: 16Gi
-        limits:
-          cpu: '2'
-          memory: 16Gi
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -739,17 +975,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
-    tolerations:
-    - key: nvidia.com/gpu
-      operator: Exists
-      effect: NoSchedule
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -762,9 +1005,36 @@ spec:
       - reward
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -855,25 +1125,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-        limits:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -889,17 +1140,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
-    tolerations:
-    - key: nvidia.com/gpu
-      operator: Exists
-      effect: NoSchedule
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -912,9 +1170,36 @@ spec:
       - judge
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -1005,25 +1290,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-        limits:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -1039,17 +1305,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
-    tolerations:
-    - key: nvidia.com/gpu
-      operator: Exists
-      effect: NoSchedule
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -1062,9 +1335,36 @@ spec:
       - ppo
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -1155,25 +1455,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-        limits:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -1189,13 +1470,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -1208,9 +1500,36 @@ spec:
       - merge-ppo
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -1301,23 +1620,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '2'
-          memory: 16Gi
-        limits:
-          cpu: '2'
-          memory: 16Gi
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -1333,17 +1635,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
-    tolerations:
-    - key: nvidia.com/gpu
-      operator: Exists
-      effect: NoSchedule
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -1356,9 +1665,36 @@ spec:
       - evaluate
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -1449,25 +1785,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-        limits:
-          cpu: '4'
-          memory: 24Gi
-          nvidia.com/gpu: '1'
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -1483,13 +1800,24 @@ spec:
     retryStrategy:
       limit: '10'
       retryPolicy: Always
-      expression: lastRetry.exitCode != '2'
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
       backoff:
-        duration: 30s
+        duration: 5s
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
-        sizeLimit: 100Gi
+        sizeLimit: 1Gi
     - name: shm
       emptyDir:
         medium: Memory
@@ -1502,9 +1830,36 @@ spec:
       - promote
       - --plan={{inputs.parameters.plan}}
       - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_JOB
+        value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -1595,23 +1950,6 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: '2'
-          memory: 16Gi
-        limits:
-          cpu: '2'
-          memory: 16Gi
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
     inputs:
       parameters:
       - name: plan
@@ -1623,8 +1961,57 @@ spec:
       - name: metrics
         valueFrom:
           path: /scratch/outputs/metrics
+  - name: exit
+    steps:
+    - - name: finish
+        template: finish
+        when: '{{= (workflow?.outputs?.parameters?.helper ?? '''') != '''' }}'
+    outputs:
+      parameters:
+      - name: status
+        globalName: status
+        valueFrom:
+          parameter: '{{steps.finish.outputs.parameters.status}}'
+          default: failed
+      - name: verdict
+        globalName: verdict
+        valueFrom:
+          parameter: '{{steps.finish.outputs.parameters.verdict}}'
+          default: ''
+      - name: reason
+        globalName: reason
+        valueFrom:
+          parameter: '{{steps.finish.outputs.parameters.reason}}'
+          default: ''
+      - name: model
+        globalName: model
+        valueFrom:
+          parameter: '{{steps.finish.outputs.parameters.model}}'
+          default: ''
+      - name: report
+        globalName: report
+        valueFrom:
+          parameter: '{{steps.finish.outputs.parameters.report}}'
+          default: ''
+      - name: error
+        globalName: error
+        valueFrom:
+          parameter: '{{steps.finish.outputs.parameters.error}}'
+          default: 'No pod of the run started: see `check-image`. If the run was not
+            stopped, the image was not pulled within `pull_minutes` (10), a Secret
+            lacks a key, or the cluster refused the pod.'
   - name: finish
-    timeout: 30m
+    podSpecPatch: 'initContainers: {{= (workflow.outputs.parameters.helper) == ''wait''
+      ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi }, limits:
+      { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:
+      false, capabilities: { drop: [ALL] } } }]'' : ''[]'' }}
+
+      containers: [{ name: {{= workflow.outputs.parameters.helper }}, resources: {
+      requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } },
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL]
+      } } }]
+
+      '
     volumes:
     - name: scratch
       emptyDir:
@@ -1643,9 +2030,36 @@ spec:
       - --recipe=base64:{{=sprig.b64enc(workflow.parameters['recipe'])}}
       - --name=base64:{{=sprig.b64enc(workflow.parameters['name'])}}
       - --run={{workflow.uid}}
+      - --status={{workflow.status}}
+      - --outputs=/scratch/outputs
+      resources:
+        requests:
+          cpu: 50m
+          memory: 1Gi
+        limits:
+          cpu: '1'
+          memory: 1Gi
+      volumeMounts:
+      - name: scratch
+        mountPath: /scratch
+      - name: shm
+        mountPath: /dev/shm
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
       env:
       - name: PACKTRAIN_SCRATCH
         value: /scratch
+      - name: PACKTRAIN_POD
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.name
+      - name: PACKTRAIN_NAMESPACE
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.namespace
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -1736,20 +2150,30 @@ spec:
             name: packtrain
             key: WANDB_ENTITY
             optional: true
-      resources:
-        requests:
-          cpu: 250m
-          memory: 1Gi
-        limits:
-          cpu: 250m
-          memory: 1Gi
-      volumeMounts:
-      - name: scratch
-        mountPath: /scratch
-      - name: shm
-        mountPath: /dev/shm
-      securityContext:
-        allowPrivilegeEscalation: false
-        capabilities:
-          drop:
-          - ALL
+    timeout: 30m
+    retryStrategy:
+      limit: '2'
+      retryPolicy: Always
+      expression: 'not (lastRetry.message contains ''packtrain failed: '')'
+      backoff:
+        duration: 5s
+    outputs:
+      parameters:
+      - name: status
+        valueFrom:
+          path: /scratch/outputs/status
+      - name: verdict
+        valueFrom:
+          path: /scratch/outputs/verdict
+      - name: reason
+        valueFrom:
+          path: /scratch/outputs/reason
+      - name: model
+        valueFrom:
+          path: /scratch/outputs/model
+      - name: report
+        valueFrom:
+          path: /scratch/outputs/report
+      - name: error
+        valueFrom:
+          path: /scratch/outputs/error

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
+from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cron import Cron
 from packtrain_pipelines.form import Form
@@ -29,6 +30,11 @@ class Run(NamedTuple):
     link: str
 
 
+class RunState(NamedTuple):
+    ending: str | None  # None while it runs; then `succeeded`, `cancelled` or `failed`
+    workflow: Workflow | None  # None if the platform does not show it
+
+
 class Scheduled(NamedTuple):
     change: Literal["Created", "Updated", "Kept"]
     paused: bool
@@ -37,8 +43,9 @@ class Scheduled(NamedTuple):
 class Platform(Protocol):
     def submit(self, job: Job) -> Run: ...
 
-    def ending(self, run: Run) -> str | None:
-        """None while it runs; then `succeeded`, or the platform's own word for how it ended."""
+    def state(self, run: Run) -> RunState: ...
+
+    def cancel(self, run: Run) -> None: ...
 
     def schedule(self, job: Job, cron: Cron) -> Scheduled: ...
 

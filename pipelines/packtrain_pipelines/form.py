@@ -19,6 +19,7 @@ DESCRIPTIONS = {
     "name": "The name that the model is registered under. Empty: the recipe's.",
     "settings": "Recipe keys to change, with spaces between, as in: ppo.kl=0.1 sft.epochs=2",
     "until": "Only this step and those that it needs. Empty: all.",
+    "resources": "Changes to the cluster file's pools and steps, as in: pools.gpu.gpus=8 steps.ppo.memory=200Gi",
     "image": "The packtrain image that the steps run in. It must be of the version that compiled this pipeline.",
 }
 
@@ -36,6 +37,7 @@ class Form:
     name: str = ""
     settings: str = ""
     until: str = ""
+    resources: str = ""
 
     @classmethod
     def received(cls, **values: str) -> Self:
@@ -45,15 +47,20 @@ class Form:
         return {key: shield(value) for key, value in asdict(self).items() if value is not None}
 
     def load_recipe(self) -> Recipe:
-        try:
-            assignments = shlex.split(self.settings)
-        except ValueError:
-            raise BadInput("`settings` has a quote that is not closed: close it.") from None
+        assignments = split_field("settings", self.settings)
         if self.name:
             assignments.append(f"name={yaml_line(self.name)}")
         if self.data:
             assignments.append(f"data={self.data if self.data.startswith('[') else yaml_line(self.data)}")
         return load_recipe(self.recipe, model=self.model, assignments=assignments)
+
+
+def split_field(name: str, text: str) -> list[str]:
+    """Split a field of several assignments as a shell would."""
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise BadInput(f"`{name}` has a quote that is not closed: close it.") from None
 
 
 def shield(text: str, quotes_too: bool = False) -> str:

@@ -11,14 +11,14 @@ from packtrain_pipelines.backends import Job
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.kubeflow import components
 from packtrain_pipelines.kubeflow.pipelines import general_pipeline, package
-from packtrain_pipelines.pod import FINISH
 from packtrain_pipelines.reference.commands import commands_page
 from packtrain_pipelines.reference.components import components_page
 from packtrain_pipelines.reference.recipe import recipe_page
 
 
 def files() -> Iterator[tuple[str, str]]:
-    names = dict.fromkeys([PLAN, *(step.component for steps in PIPELINES.values() for step in steps), FINISH])
+    of_steps = (step.component for steps in PIPELINES.values() for step in steps)
+    names = dict.fromkeys(["check_image", PLAN, *of_steps, "show_verdict", "finish"])
     for name in names:
         yield f"components/specs/{name}/component.yaml", package(getattr(components, name))
     for name in PIPELINES:

@@ -26,6 +26,9 @@ def run_locally(
         recipe = load()  # in here, so that the webhook hears of a bad recipe too
         _run_steps(recipe, store, until, summary, processes)
         summary.status = "succeeded"
+    except KeyboardInterrupt:
+        summary.cancel()
+        raise
     except BaseException as error:
         summary.error = str(error) if isinstance(error, Exception) else "It was stopped: run again to resume."
         raise

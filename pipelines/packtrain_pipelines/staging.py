@@ -79,7 +79,9 @@ class Staging:
     def _model(self, model: str) -> str:
         if is_hub_name(model) or not Location.of(model).is_local:
             return model
-        return str(self._upload({file.name: file for file in model_files(Location.of(model))}, model))
+        folder = Location.of(model)  # its name stays, since that is how the report calls it
+        files = {f"{folder.name}/{file.name}": file for file in model_files(folder)}
+        return str(self._upload(files, model) / folder.name)
 
     def _upload(self, files: dict[str, Location], origin: str) -> Location:
         folder = self._uploads(origin) / digest({name: file.checksum() for name, file in files.items()})[:24]

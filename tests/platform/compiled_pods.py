@@ -1,6 +1,5 @@
-"""The Argo controller and KFP's driver cannot run in a test, so the pods are put together here as they would do it."""
+"""The `main` container of each pod that a compiled file asks for, from which test_jobs.py starts Jobs."""
 
-import json
 from collections import defaultdict
 
 import yaml
@@ -8,31 +7,22 @@ import yaml
 FORMS_IMAGE = "example.com/from-the-form"
 
 
-def argo_pods(file, control_plane):
+def argo_pods(file):
     spec = yaml.safe_load(file.read_text())["spec"]
     for template in spec["templates"]:
         if "container" in template:
-            helper = {"image": "example.com/argoexec"}
-            pod = _pod(
+            yield _pod(
                 template["name"],
                 template.get("metadata", {}),
-                initContainers=[{"name": "init", **helper}],
-                containers=[
-                    {"name": "wait", **helper},
-                    template["container"] | {"name": "main", "image": _image(template["container"])},
-                ],
+                containers=[template["container"] | {"name": "main", "image": _image(template["container"])}],
                 **{key: template[key] for key in ("nodeSelector", "tolerations", "volumes") if key in template},
                 **{key: spec[key] for key in ("securityContext", "imagePullSecrets") if key in spec},
             )
-            patch = ("--local", "--type=strategic", f'--patch={{"spec": {spec["podSpecPatch"]}}}', "--output=json")
-            yield json.loads(control_plane.kubectl("patch", "--filename=-", *patch, text=json.dumps(pod)))
 
 
-def kfp_pods(file, _control_plane):
-    """The step's own container. KFP's helpers are the installation's to set."""
+def kfp_pods(file):
     spec, platform = yaml.safe_load_all(file.read_text())
-    dags = [spec["root"], *(component for component in spec["components"].values() if "dag" in component)]
-    for task in (task for dag in dags for task in dag["dag"]["tasks"].values()):
+    for task in spec["root"]["dag"]["tasks"].values():
         if executor := spec["components"][task["componentRef"]["name"]].get("executorLabel"):
             extra = defaultdict(dict, platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][executor])
             volumes = {mount["volumeName"]: mount for mount in extra["emptyDirMounts"]}
@@ -87,7 +77,7 @@ def _kfp_container(container, extra):
         "command": container["command"],
         "args": container["args"],
         "resources": amounts,
-        "env": container["env"] + secrets + fields,
+        "env": [*container["env"], *secrets, *fields, {"name": "KFP_POD_NAME", "value": "any"}],
         "volumeMounts": [
             {"name": item["volumeName"], "mountPath": item["mountPath"]} for item in extra["emptyDirMounts"]
         ],

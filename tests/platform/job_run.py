@@ -18,8 +18,9 @@ class Run:
     def __init__(self, kubelet, namespace, target, compiled, plan):
         self.kubelet, self.namespace, self.target, self.plan = kubelet, namespace, target, plan
         self.folder, self.control_plane, self.containers = compiled.parent, kubelet.control_plane, []
-        self.pods = {pod["metadata"]["name"]: pod for pod in PODS_OF[target](compiled, self.control_plane)}
-        workflow = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": {"name": "run"}, "spec": {}}
+        self.pods = {pod["metadata"]["name"]: pod for pod in PODS_OF[target](compiled)}
+        spec = {"templates": [{"name": "task", "container": {"image": "any"}, "retryStrategy": {"limit": "10"}}]}
+        workflow = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": {"name": "run"}, "spec": spec}
         self.owner = {key: workflow[key] for key in ("apiVersion", "kind")} | {"name": "run", "controller": True}
         self.owner["uid"] = self.create(workflow)["metadata"]["uid"]
         self._write_kubeconfig()
@@ -39,11 +40,18 @@ class Run:
         pod["metadata"] |= {"name": disk.name, "ownerReferences": [self.owner]}
         pod["spec"]["serviceAccountName"] = "packtrain"
         given = {"plan": shield(str(self.plan.folder), quotes_too=True)}
-        if name == "finish":
-            given = {"store": shield(self.plan.store), "run": self.plan.run, "recipe": "sft", "name": ""}
+        if name in ("plan", "finish"):
+            given = {"store": shield(self.plan.store), "run": self.plan.run, "recipe": "sft", "name": "", "data": ""}
         fill = _for_argo if self.target == "argo" else _for_kfp
         main_of(pod)["args"] = fill(main_of(pod)["args"], given | inputs, disk)
         return self.run(self.create(pod), {"KUBECONFIG": str(self.folder / "kubeconfig")})
+
+    @property
+    def workflow_spec(self):
+        return json.loads(self.kubectl("get", "workflow", "run", "--output=json"))["spec"]
+
+    def change_workflow(self, **spec):
+        self.kubectl("patch", "workflow", "run", "--type=merge", f"--patch={json.dumps({'spec': spec})}")
 
     def run(self, pod, env, **options):
         self.containers.append(Container(pod, self.folder / pod["metadata"]["name"], env, **options))
@@ -107,11 +115,11 @@ class Run:
 
 def _for_argo(arguments, given, _disk):
     scope = {f"{kind}.parameters.{key}": value for key, value in given.items() for kind in ("inputs", "workflow")}
-    return by_argo(arguments, scope | {"workflow.uid": given.get("run")})
+    return by_argo(arguments, scope | {"workflow.uid": given.get("run"), "workflow.status": "Failed"})
 
 
 def _for_kfp(arguments, given, disk):
     metrics = {"name": "metrics", "type": {"schemaTitle": "system.Metrics"}, "uri": str(disk / "metrics")}
     outputs = {"artifacts": {"metrics": {"artifacts": [metrics]}}, "outputFile": str(disk / "outputs/output.json")}
-    task = {"inputs": {"parameterValues": given | {"status": {"state": "FAILED", "error": {}}}}, "outputs": outputs}
+    task = {"inputs": {"parameterValues": given}, "outputs": outputs}
     return [json.dumps(task) if argument == "{{$}}" else argument for argument in arguments]

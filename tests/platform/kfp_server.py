@@ -1,4 +1,7 @@
-"""A stand-in for KFP's API server, which cannot run in a test. It holds each request to KFP's published schema."""
+"""A stand-in for what `make test-live` cannot ask of one KFP server: any version, several users, TLS and refusals.
+
+It holds each request to KFP's published schema.
+"""
 
 import email
 import gzip
@@ -11,9 +14,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import jsonschema
-import yaml
-from google.protobuf import json_format
-from kfp.pipeline_spec import pipeline_spec_pb2
 
 PREFIX = "/pipeline"
 _IDS = {
@@ -58,11 +58,14 @@ class Schema:
 class KfpServer(ThreadingHTTPServer):
     """Multi-user if it has a token. Then it wants that, and the namespace `team`."""
 
-    def __init__(self, schema):
+    def __init__(self, schema, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.schema, self.token, self.run_states, self.on_run = schema, None, ["SUCCEEDED"], lambda run: None
         self.kept, self.requests, self.faults, self.reply = defaultdict(list), [], [], None
-        self.url = f"http://127.0.0.1:{self.server_port}{PREFIX}"
+        self.health = {"tag_name": "2.17.0"}
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}{PREFIX}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def answer(self, method, path, query, body):
@@ -70,7 +73,7 @@ class KfpServer(ThreadingHTTPServer):
         self.requests.append((method, path, query))
         kind, _, rest = path.removeprefix("/apis/v2beta1/").replace("recurringruns", "recurring_runs").partition("/")
         if kind == "healthz":
-            return {"multi_user": bool(self.token)}
+            return self.health | {"multi_user": bool(self.token)}
         if rest.startswith("upload"):
             return self._upload(rest, query, body)
         if rest.endswith("/versions"):
@@ -91,6 +94,7 @@ class KfpServer(ThreadingHTTPServer):
             item["status"] = f"{action.upper()}D"
         elif kind == "runs":
             item["state"] = self.run_states.pop(0)
+            item.setdefault("state_history", []).append({"state": item["state"]})
         return item
 
     def _list(self, kind, query):
@@ -107,14 +111,13 @@ class KfpServer(ThreadingHTTPServer):
         return item
 
     def _upload(self, what, query, file):
-        pipeline, platform = yaml.safe_load_all(file)
-        json_format.ParseDict(pipeline, pipeline_spec_pb2.PipelineSpec())
-        json_format.ParseDict(platform, pipeline_spec_pb2.PlatformSpec())
         kind = "pipelines" if what == "upload" else "pipeline_versions"
         if kind == "pipelines":
             self._check_namespace(query)
         assert query["name"] not in (item["display_name"] for item in self.kept[kind])
-        return self._create(kind, {"display_name": query["name"], "pipeline_id": query.get("pipelineid")})
+        return self._create(
+            kind, {"display_name": query["name"], "pipeline_id": query.get("pipelineid"), "description": file.decode()}
+        )
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -124,6 +127,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(*self.server.reply)
         if self.server.token and self.headers.get("Authorization") != f"Bearer {self.server.token}":
             return self._send(401, b"Unauthorized")
+        if "/v1beta1/" in self.path:  # as a server that no longer has the older API
+            return self._send(404, b"{}")
         url = urlsplit(self.path)
         try:
             request = (

@@ -1,4 +1,4 @@
-"""The kubelet's part, since none can run in a test: it reports pods' states, serves logs, and runs commands."""
+"""The kubelet's part, for Jobs larger than any live test's: it reports pods' states, serves logs, and runs commands."""
 
 import json
 import os
@@ -6,19 +6,36 @@ import signal
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from tests.platform.argo_runner import bare_environment
 from tests.platform.compiled_pods import main_of
 from tests.platform.expansion import by_kubernetes
 from tests.platform.waiting import eventually
 
 INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+def bare_environment():
+    """No key but the Secret's, no hub, and no home with a cache in it."""
+    kept = (
+        "AWS_EC2_METADATA_DISABLED",
+        "AWS_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "HF_HUB_OFFLINE",
+        "OMP_NUM_THREADS",
+    )
+    return {name: os.environ[name] for name in kept if name in os.environ} | {
+        "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+        "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
+        "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+    }
 
 
 def container_status(state, **details):
@@ -30,7 +47,7 @@ def container_status(state, **details):
 
 
 class Kubelet:
-    """The real API server asks it for the logs of the GPU nodes. Each stream ends with the lines that there are."""
+    """The real API server asks it for the logs. Each stream ends with the lines that there are."""
 
     def __init__(self, control_plane):
         self.control_plane, self.logs = control_plane, defaultdict(list)
@@ -69,7 +86,7 @@ class Kubelet:
 
     def _advertise(self, addresses):
         status = {"addresses": addresses, "daemonEndpoints": {"kubeletEndpoint": {"Port": self.server.server_port}}}
-        for node in ("gpu-0", "gpu-1"):
+        for node in ("cpu-0", "gpu-0", "gpu-1"):
             self._patch_status(("node", node), status)
 
     def _patch_status(self, named, status):

@@ -1,16 +1,13 @@
 """`compile`, `submit` and `schedule` for Argo, against `argo lint` and a real API server."""
 
-import json
 import subprocess
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from kubernetes.config import kube_config
 
+from packtrain_pipelines import waiting
 from tests import servers
-from tests.platform.argo_runner import Workflow
 from tests.platform.expansion import AWKWARD
 
 ROOT = Path(__file__).parents[2]
@@ -67,31 +64,18 @@ def test_a_schedule_is_made_kept_updated_paused_and_deleted(argo, present):
     assert "There is no schedule" in argo("schedule", "--delete", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("setting", "status", "said"), [("seed=1", 0, "Output of prepare"), ("max_length=8", 2, "`failed`")]
-)
-def test_submit_and_wait_follow_a_run_to_its_result(
-    argo, present, control_plane, namespace, tiny_recipe, bucket, object_store, tmp_path, setting, status, said
-):
-    def be_the_controller():
-        deadline = time.monotonic() + 60
-        while not (found := present("workflows")) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        metadata, phase = found[0]["metadata"], "Error"
-        try:
-            workflow = Workflow(found[0]["spec"], tmp_path, object_store.env, uid=metadata["uid"]).run()
-            phase = "Succeeded" if workflow.succeeded else "Failed"
-        finally:
-            patch = json.dumps({"status": {"phase": phase}})
-            control_plane.kubectl("patch", "workflow", metadata["name"], "-n", namespace, "--type=merge", "-p", patch)
-        return metadata["name"]
+def test_submit_prints_the_link_of_a_workflow_that_is_not_kept_for_ever(argo, present, namespace):
+    printed = argo("submit", *WHAT, "--host", "https://argo.example.com/").stdout
+    (workflow,) = present("workflows")
+    assert printed == f"Run:    https://argo.example.com/workflows/{namespace}/{workflow['metadata']['name']}\n"
+    assert workflow["spec"]["ttlStrategy"] == {"secondsAfterCompletion": 14 * 24 * 3600}
 
-    with ThreadPoolExecutor() as pool:
-        name = pool.submit(be_the_controller)
-        arguments = ("--store", bucket, "--until", "prepare", "--set", setting, "--host", "https://argo.example.com/")
-        result = argo("submit", tiny_recipe, *arguments, "--wait", status=status)
-    assert result.stdout.startswith(f"Run:    https://argo.example.com/workflows/{namespace}/{name.result()}\n")
-    assert said in result.output
+
+def test_wait_gives_up_on_a_workflow_that_no_controller_takes_up(argo, present, monkeypatch, bucket):
+    monkeypatch.setattr(waiting, "STUCK_SECONDS", 0.2)
+    said = argo("submit", *WHAT, "--store", bucket, "--wait", status=2).stderr
+    assert "no Argo controller has taken it up" in said
+    assert present("workflows")[0]["spec"]["shutdown"] == "Stop"
 
 
 def test_a_missing_namespace_is_one_sentence(argo, cluster_file):

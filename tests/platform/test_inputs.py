@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -14,14 +13,11 @@ from hypothesis import strategies as st
 
 from packtrain import process
 from packtrain.data.finding import find_files
-from packtrain.errors import BadInput, Failure
+from packtrain.errors import BadInput
 from packtrain.settings.recipe import NAME_PATTERN
-from packtrain.steps import planning
-from packtrain.steps.journal import Journal
-from packtrain.store.files import Location
-from packtrain_pipelines import pod
+from packtrain.store.models import PinnedModel
 from packtrain_pipelines.backends import object_name
-from packtrain_pipelines.cluster.file import known_keys, load_cluster
+from packtrain_pipelines.cluster.file import known_keys, load_cluster, parse_resources
 from packtrain_pipelines.form import Form, shield, unshield
 from packtrain_pipelines.recipe_files import load_recipe
 from packtrain_pipelines.staging import Staging
@@ -178,38 +174,41 @@ def test_compiling_imports_no_torch(tmp_path):
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
 
 
-def test_a_retried_step_does_not_repeat_the_work_that_found_bad_input(tiny_recipe, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(process, "unwind_on_sigterm", lambda: None)
-    plan = pod.plan({"data": "", "store": str(tmp_path), "recipe": str(tiny_recipe)})
-    Journal(Location.of(plan)).note("prepare", BadInput("Row 9 is bad."))
-    with pytest.raises(SystemExit, match="2"):
-        pod.step("prepare", plan)
-    assert "Error: Row 9 is bad. (So the last attempt found." in capsys.readouterr().err
-    monkeypatch.setattr(pod, "_REFUSAL_STANDS", timedelta())
-    assert pod.step("prepare", plan).metrics["pairs"] == 2000
-
-
-def test_under_kfp_plan_sits_out_an_outage_and_not_bad_input(tiny_recipe, tmp_path, monkeypatch):
-    faults, real = [BadInput("Wrong."), Failure("Down."), Failure("Down.")], planning.make_plan
-
-    def make_plan(*arguments):
-        if faults:
-            raise faults.pop(0)
-        return real(*arguments)
-
-    monkeypatch.setattr(process, "unwind_on_sigterm", lambda: None)
-    monkeypatch.setattr(planning, "make_plan", make_plan)
-    monkeypatch.setattr(pod, "PAUSE_SECONDS", 0)
-    monkeypatch.setenv("KFP_POD_NAME", "plan")
-    form = {"data": "", "store": str(tmp_path), "recipe": str(tiny_recipe)}
-    with pytest.raises(SystemExit, match="2"):
-        pod.plan(form)
-    assert len(faults) == 2 and pod.plan(form)
-
-
-@pytest.mark.parametrize(("limit", "threads"), [("250000 100000", "3"), ("max 100000", None)])
-def test_threads_follow_the_pods_cpu_limit(tmp_path, monkeypatch, limit, threads):
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "250000 100000"}, "3"),
+        ({"cpu.max": "max 100000"}, None),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, "1"),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+        ({}, None),
+    ],
+)
+def test_threads_follow_the_pods_cpu_limit_under_either_cgroup(tmp_path, monkeypatch, files, threads):
     monkeypatch.setattr(process.os, "environ", {})
-    (tmp_path / "cpu.max").write_text(limit)
-    process.fit_threads_to_cpu_limit(tmp_path / "cpu.max")
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    process.fit_threads_to_cpu_limit(tmp_path)
     assert process.os.environ.get("OMP_NUM_THREADS") == threads
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gpus=8", "write pools.POOL.KEY=VALUE"),
+        ("pools.gpu.gpu=8", "the nearest is `pools.gpu.gpus`"),
+        ("steps.ppo.memory=64", "give a size with its unit"),
+        ("steps.prepare.nodes=2", "runs in one CPU pod"),
+        ("'pools.gpu.gpus=8", "a quote that is not closed"),
+    ],
+)
+def test_wrong_resources_on_the_form_are_refused(text, message):
+    with pytest.raises(BadInput, match=re.escape(message)):
+        parse_resources(text)
+
+
+def test_an_uploaded_model_keeps_its_name_and_its_identity(llama, tmp_path):
+    recipe = load_recipe("sft", ["s3://bucket/data"], str(llama))
+    uploaded = Staging(f"memory://{tmp_path}").form(recipe, "sft", None, self_contained=True).model
+    assert uploaded.startswith("memory://") and PinnedModel.pin(uploaded).title == PinnedModel.pin(str(llama)).title

@@ -1,4 +1,4 @@
-"""A step on several nodes, against the real API server, scheduler, Job controller and garbage collector.
+"""A step's Job, against the real API server, scheduler, Job controller and garbage collector.
 
 The steps' pods run as local processes. The tests play the kubelet, Kueue and, unless they say otherwise, the ranks.
 """
@@ -7,6 +7,7 @@ import itertools
 import json
 import signal
 import socket
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +22,8 @@ from packtrain.steps.plan import Plan
 from packtrain.store.files import Location
 from packtrain_pipelines import pod
 from packtrain_pipelines.form import shield, unshield
+from packtrain_pipelines.pod import worker
+from packtrain_pipelines.pod.runners import FIRST_PAUSE_SECONDS
 from tests.platform.compiled_pods import FORMS_IMAGE, main_of
 from tests.platform.expansion import AWKWARD, by_kubernetes
 from tests.platform.job_run import Run
@@ -61,7 +64,7 @@ def new_run(packtrain, cluster_file, install, control_plane, kubelet, new_plan, 
     runs = []
 
     def make(target="argo", sft=SIXTEEN_GPUS, gpu_quota=16, **cluster):
-        file = cluster_file(steps={"sft": sft}, **cluster)
+        file = cluster_file(steps={"sft": sft}, **{"retries": 0, "kfp_version": "2.16"} | cluster)
         packtrain("compile", "sft", "--target", target, "--cluster", file, "-o", "compiled.yaml")
         namespace = install({"argo": "argo", "kfp": "kubeflow"}[target])
         control_plane.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
@@ -103,6 +106,7 @@ def test_sixteen_gpus_are_placed_on_both_nodes_and_success_leaves_nothing(new_ru
     assert nodes[1]["metadata"]["labels"].items() >= {"team": "ml", "sidecar.istio.io/inject": "false"}.items()
     assert by_kubernetes(variables["NOTE"]["value"], {"AWS_SECRET_ACCESS_KEY": "hunter2"}) == note
     assert variables["HF_TOKEN"]["valueFrom"]["secretKeyRef"]["name"] == "packtrain"
+    assert not variables.keys() & {"KFP_POD_NAME", "PACKTRAIN_JOB"}
     assert main["terminationMessagePolicy"] == "FallbackToLogsOnError"
 
     (service,) = eventually(lambda: run.find("services"))
@@ -110,15 +114,13 @@ def test_sixteen_gpus_are_placed_on_both_nodes_and_success_leaves_nothing(new_ru
     assert (offered["clusterIP"], offered["publishNotReadyAddresses"]) == ("None", True)
     assert offered["selector"].items() <= leader["metadata"]["labels"].items()
     assert leader["spec"]["subdomain"] == service["metadata"]["name"]
-    assert {f"--leader={leader['spec']['hostname']}.{service['metadata']['name']}:29500", "--processes=8"} < {
-        *main["args"]
-    }
+    assert {f"--leader={leader['spec']['hostname']}.{service['metadata']['name']}:29500", "--gpus=8"} < {*main["args"]}
 
     kubelet.start(*nodes)
     kubelet.write(nodes[1], "the last line")
     uri = run.succeed(nodes)
     assert step.ends(0).count("[node 1] the last line\n") == 1
-    result = Journal(run.plan.folder).ending("sft").result
+    result = Journal(run.plan.folder).status("sft").result
     assert (result.uri, result.reused, result.metrics) == (uri, False, {"steps": 7})
     assert run.leaves_nothing()
 
@@ -163,7 +165,7 @@ def test_the_retries_of_an_evicted_step_adopt_its_job_and_sit_out_an_outage(new_
     kubelet.start(*nodes)
     run.evict(evicted.pod)
     evicted.signal(signal.SIGTERM)
-    assert "is left running" in evicted.ends(143)
+    assert "is left running" in evicted.ends(143) and "Stopped by SIGTERM" in evicted.log
 
     kubelet.write(nodes[0], "before")
     racers = run.start(), run.start()
@@ -204,25 +206,79 @@ def test_a_retry_replaces_a_failed_job_and_clears_away_one_that_has_done_the_wor
     assert run.leaves_nothing()
 
 
-def test_it_says_what_the_pods_wait_for_and_sigterm_leaves_nothing(new_run):
+@pytest.mark.parametrize("may_read_events", [True, False])
+def test_it_says_what_the_pods_wait_for_and_stopping_the_run_leaves_nothing(new_run, may_read_events):
     run = new_run(gpu_quota=8, pools={"gpu": {"selector": {"pool": "absent"}}})
+    if not may_read_events:  # as KFP's own account, which may create pods instead
+        rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}
+        rules = json.dumps([{"op": "replace", "path": "/rules/4", "value": rule}])
+        run.kubectl("patch", "role", "packtrain-jobs", "--type=json", f"--patch={rules}")
     step = run.start()
     step.says("is pending: 0/3 nodes are available")
     step.says("The Job cannot make a pod: exceeded quota: team")
+    eventually(lambda: Journal(run.plan.folder).status("sft").progress.startswith("waiting. "))
+    run.change_workflow(shutdown="Stop")
     step.signal(signal.SIGTERM)
     step.ends(143)
     assert run.leaves_nothing()
+    assert "Created" not in run.start().ends(143)
 
 
-@pytest.mark.parametrize("target", ["argo", "kfp"])
-def test_the_exit_handler_deletes_the_job_of_a_killed_step_and_no_other_runs(new_run, target):
-    run = new_run(target)
+def test_a_preempted_job_is_made_again_once_its_pods_have_stopped(new_run, kubelet):
+    run = new_run(sft={"gpus": 1}, retries=1)
+    step, (first,) = run.start(), run.nodes(1)
+    kubelet.start(first)
+    run.evict(first)
+    step.says("Retry 1 of 1 follows")
+    time.sleep(FIRST_PAUSE_SECONDS + 2)
+    assert step.log.count("Created the Job") == 1  # the first may still be saving its checkpoint
+    kubelet.remove(first)
+    run.succeed(run.nodes(1))
+    assert step.ends(0).count("Created the Job") == 2
+
+
+def test_the_forms_resources_reach_every_steps_job(new_run, kubelet):
+    run = new_run("kfp", sft={"gpus": 2, "scratch": "1Ti"})
+    step = run.start("plan", resources="pools.cpu.memory=3Gi pools.gpu.gpus=4 'steps.sft.selector={pool: gpu}'")
+    (planner,) = run.nodes(1)
+    assert main_of(planner)["resources"]["limits"] == {"cpu": "2", "memory": "3Gi"}
+    kubelet.end(planner, 0)
+    step.ends(0)
+    run.remove_deleted_pods()
+    run.start()
+    (trainer,) = eventually(lambda: run.find("pods", "--selector=packtrain/step=sft"))
+    assert main_of(trainer)["resources"]["limits"] == {"cpu": "16", "memory": "96Gi", "nvidia.com/gpu": "4"}
+    assert (trainer["spec"]["nodeSelector"], trainer["spec"]["volumes"][0]["emptyDir"]) == (
+        {"pool": "gpu"},
+        {"sizeLimit": "1Ti"},
+    )
+
+
+def test_under_kfp_plan_gives_the_run_its_retries_deadline_and_exit_handler_and_keeps_the_installations(new_run):
+    run = new_run("kfp", deadline_hours=1)
+    run.change_workflow(onExit="task")
+    for name in ("one", "one", "two"):
+        step = run.start("plan", run=name)
+        step.says(" the Job packtrain-plan-")
+        step.signal()
+    spec = run.workflow_spec
+    templates = {template["name"]: template for template in spec["templates"]}
+    assert templates["task"]["retryStrategy"].items() >= {"limit": "10", "retryPolicy": "Always"}.items()
+    assert 3600 <= spec["activeDeadlineSeconds"] < 3700
+    ((theirs, *ours),) = templates[spec["onExit"]]["steps"]
+    assert theirs["template"] == "task"
+    assert [templates[each["template"]]["container"]["args"][4] for each in ours] == ["--run=one", "--run=two"]
+
+
+def test_the_exit_handler_deletes_the_job_of_a_killed_step_and_no_other_runs(new_run):
+    run = new_run()
     step = run.start()
     run.nodes()
     step.signal()
     run.start("finish", run="another").ends(0)
     assert job_of(run)
-    run.start("finish").ends(0)
+    run.change_workflow(activeDeadlineSeconds=0)
+    assert "The run was cancelled" in run.start("finish").ends(0)
     assert run.leaves_nothing()
 
 
@@ -230,7 +286,7 @@ def test_a_missing_right_is_bad_input(new_run):
     run = new_run()
     rules = json.dumps([{"op": "remove", "path": "/rules/1"}])
     run.kubectl("patch", "role", "packtrain-jobs", "--type=json", f"--patch={rules}")
-    cure = "bind it to the Role `packtrain-jobs` of manifests/base."
+    cure = "apply this version's manifests, and run as their account `packtrain`."
     assert run.start().ends(2).endswith(f"may not create services in `{run.namespace}`: {cure}\n")
     assert run.leaves_nothing()
 
@@ -264,13 +320,19 @@ def test_the_jobs_own_command_trains_on_two_nodes(new_run, kubelet, new_plan, tm
     assert_trained_as_by_one_process(run.plan, new_plan, tmp_path / "alone")
 
 
-def test_one_node_with_several_gpus_starts_its_ranks_in_the_steps_own_pod_unless_it_is_reused(new_plan, monkeypatch):
-    plan, started = new_plan(), []
-    monkeypatch.setattr(process, "unwind_on_sigterm", lambda: None)
-    monkeypatch.setattr(pod, "run_step", lambda *arguments: started.append(arguments) or execute(plan, "sft"))
-    monkeypatch.setenv("PACKTRAIN_PROCESSES", "8")
-    assert pod.step("sft", str(plan.folder)) == pod.step("sft", str(plan.folder))
-    assert started == [("sft", str(plan.folder), "--processes=8", "--nodes=1", "--node=0", "--leader=")]
+def test_a_step_that_is_reused_gets_no_job(new_run):
+    run = new_run()
+    execute(run.plan, "sft")
+    assert run.start().ends(0).startswith("sft: reused")
+    assert not run.find("jobs")
+
+
+@pytest.mark.parametrize(("step", "gpus", "processes"), [("sft", 8, 8), ("sft", 0, 1), ("merge-sft", 2, 1)])
+def test_a_worker_of_the_gpu_pool_starts_a_rank_for_each_gpu(monkeypatch, step, gpus, processes):
+    started = []
+    monkeypatch.setattr(worker, "run_step", lambda *arguments: started.extend(arguments))
+    worker.work_on(step, "run", gpus, 1, 0, "")
+    assert started[2:4] == [f"--gpus={gpus if step == 'sft' else 0}", f"--processes={processes}"]
 
 
 def test_deleting_the_workflow_leaves_nothing(new_run):

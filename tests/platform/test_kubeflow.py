@@ -12,6 +12,9 @@ from kfp import dsl, local
 from packtrain.errors import BadInput
 from packtrain.store.files import Location
 from packtrain_pipelines import generated
+from packtrain_pipelines.cluster import Cluster
+from packtrain_pipelines.form import unshield
+from packtrain_pipelines.jobs.placement import JobSettings
 from packtrain_pipelines.kubeflow import components, configure, stackllama
 from packtrain_pipelines.kubeflow.pipelines import package
 from tests.platform.expansion import AWKWARD
@@ -33,7 +36,7 @@ def shown_metrics(outputs, task):
     return json.loads(file.read_text())["artifacts"]["metrics"]["artifacts"][0]["metadata"]
 
 
-def test_the_ten_components_make_the_model_that_a_local_run_makes_and_then_ask_for_no_gpu(
+def test_the_ten_components_make_the_model_that_a_local_run_makes(
     packtrain, tiny_recipe, bucket, outputs, local_model, promoted_model, capfd, object_store
 ):
     store = f"{bucket}/{AWKWARD}"
@@ -45,14 +48,7 @@ def test_the_ten_components_make_the_model_that_a_local_run_makes_and_then_ask_f
     assert shown_metrics(outputs, "evaluate")["win_rate"] > 0.5
     (report,) = outputs.glob("*/evaluate/report")
     assert "desk passed the gate" in report.read_text()
-    (run,) = (Location.of(store) / "runs").children()
-    assert len(json.loads((run / "summary.json").read())["steps"]) == 10
     assert object_store.env["AWS_SECRET_ACCESS_KEY"] not in "".join(capfd.readouterr())
-
-    before = set(outputs.iterdir())
-    pipeline()
-    (again,) = set(outputs.iterdir()) - before
-    assert {task.name for task in again.iterdir()} == {"plan", "finish"}
 
 
 @dsl.component(base_image="python:3.11", install_kfp_package=False)
@@ -92,6 +88,11 @@ def test_a_users_own_pipeline_trains_on_the_data_of_an_upstream_task(outputs, bu
     assert shown_metrics(outputs, "sft")["steps"] == 2
 
 
+def jobs_pool(container):
+    (settings,) = (each["value"] for each in container["env"] if each["name"] == "PACKTRAIN_JOB")
+    return JobSettings.model_validate_json(unshield(settings)).pool("any", Cluster())
+
+
 def test_one_call_gives_tasks_their_pools_secrets_and_retries(cluster_file):
     pools = {"cpu": {"selector": {"pool": "cpu"}}, "gpu": {"selector": {"pool": "gpu"}, "gpus": 2}}
     cluster = cluster_file(image="example.com/packtrain:1", retries=3, secrets=["keys"], pools=pools)
@@ -102,14 +103,17 @@ def test_one_call_gives_tasks_their_pools_secrets_and_retries(cluster_file):
             spec["root"]["dag"]["tasks"][name],
             spec["deploymentSpec"]["executors"][f"exec-{name}"]["container"],
         )
-        assert pods[f"exec-{name}"]["nodeSelector"]["labels"] == {"pool": pool}
+        assert pods[f"exec-{name}"]["nodeSelector"]["labels"] == {"pool": "cpu"}
         assert pods[f"exec-{name}"]["secretAsEnv"][0]["secretName"] == "keys"
-        assert container["resources"].get("accelerator", {}).get("resourceCount") == ("2" if pool == "gpu" else None)
         assert container["image"] == ("python:3.11" if name == "export" else "example.com/packtrain:1")
         assert task["cachingOptions"].get("enableCache", False) is (name == "export")
-        retry = task["retryPolicy"]
-        assert (retry["maxRetryCount"], retry["backoffMaxDuration"]) == (2 if name == "plan" else 3, "518400s")
-        assert retry["policy"] == ("POLICY_ON_ERROR" if name == "plan" else "POLICY_ALWAYS")
+        assert (task["retryPolicy"]["maxRetryCount"], task["retryPolicy"]["backoffMaxDuration"]) == (3, "518400s")
+        if name != "export":
+            assert (jobs_pool(container).selector, jobs_pool(container).gpus) == (
+                {"pool": pool},
+                2 if pool == "gpu" else 0,
+            )
+    assert {"secretKey": "AWS_REGION", "envVar": "AWS_REGION"} in pods["exec-export"]["secretAsEnv"][0]["keyToEnv"]
     assert "exec-announce" not in pods
 
 
@@ -123,12 +127,12 @@ def test_configure_tells_a_components_steps_apart(cluster_file):
         configure(components.ppo(plan=plan), cluster=cluster, pool="cpu")
 
     executors = next(yaml.safe_load_all(package(own)))["deploymentSpec"]["executors"]
-    told = {name: [each["name"] for each in pod["container"]["env"][1:]] for name, pod in executors.items()}
-    assert told == {
-        "exec-reward": ["PACKTRAIN_JOB"],
-        "exec-reward-2": ["PACKTRAIN_PROCESSES"],
-        "exec-merge": [],
-        "exec-ppo": [],
+    pools = {name: jobs_pool(executor["container"]) for name, executor in executors.items()}
+    assert {name: (pool.gpus, pool.nodes) for name, pool in pools.items()} == {
+        "exec-reward": (1, 2),
+        "exec-reward-2": (4, 1),
+        "exec-merge": (0, 1),
+        "exec-ppo": (0, 1),
     }
     with pytest.raises(BadInput, match="name its `step`"):
 
@@ -150,22 +154,24 @@ def test_the_form_is_short_described_and_asks_only_for_data_and_store():
     assert {name for name, field in form.items() if "defaultValue" not in field} == {"data", "store"}
 
 
-RUNS_DEADLINE = "activeDeadlineSeconds: 518400"  # every version knows a pod's, which the exit handler has
-
-
-@pytest.mark.parametrize(
-    ("version", "fields"),
-    [
-        ("2.18", {"policy:", RUNS_DEADLINE, "securityContext"}),
-        ("2.17.0", {RUNS_DEADLINE, "securityContext"}),
-        ("2.16", {"securityContext"}),
-        ("2.15", set()),
-    ],
-)
-def test_an_older_kfp_is_given_no_field_that_it_would_refuse(packtrain, cluster_file, version, fields):
-    packtrain("compile", "--target", "kfp", "--cluster", cluster_file(kfp_version=version), "-o", "package.yaml")
-    text = Path("package.yaml").read_text()
-    assert {field for field in ("policy:", RUNS_DEADLINE, "securityContext") if field in text} == fields
+def test_the_graph_is_flat_and_has_only_the_edges_that_give_the_order():
+    spec = next(yaml.safe_load_all(package(stackllama)))
+    assert not [name for name, component in spec["components"].items() if "dag" in component]
+    assert {name: " ".join(task.get("dependentTasks", ())) for name, task in spec["root"]["dag"]["tasks"].items()} == {
+        "check-image": "",
+        "plan": "check-image",
+        "prepare": "plan",
+        "sft": "prepare",
+        "judge": "prepare",
+        "merge-sft": "sft",
+        "reward": "merge-sft",
+        "ppo": "reward",
+        "merge-ppo": "ppo",
+        "evaluate": "judge merge-ppo",
+        "promote": "evaluate",
+        "promoted": "promote",
+        "not-promoted": "promote",
+    }
 
 
 def test_the_generated_files_are_current():

@@ -2,15 +2,21 @@
 
 import json
 import socket
+import ssl
+import subprocess
+import threading
 from pathlib import Path
 
 import kfp
 import pytest
 
 from packtrain.errors import BadInput
+from packtrain.steps.execution import StepResult
 from packtrain.steps.journal import Journal
+from packtrain.steps.summary import Summary
 from packtrain.store.files import Location
 from packtrain_pipelines.form import Form
+from packtrain_pipelines.kubeflow import connection
 from packtrain_pipelines.recipe_files import load_recipe
 from tests.platform.kfp_server import KfpServer, Schema
 
@@ -69,17 +75,109 @@ def test_a_local_recipe_its_data_and_its_model_reach_the_pods_through_the_store(
         assert (here.use, Path(here.uri).read_bytes()) == (there.use, Location.of(there.uri).read())
 
 
-@pytest.mark.parametrize(("state", "status"), [("SUCCEEDED", 0), ("FAILED", 1), ("CANCELED", 1)])
-def test_wait_exits_with_the_runs_result(kubeflow, server, state, status):
-    server.run_states = ["PENDING", "RUNNING", state]
-    assert state.lower() in kubeflow("submit", *WHAT, "--wait", status=status).output
+@pytest.mark.parametrize(
+    ("health", "fields"),
+    [
+        ({"tag_name": "2.15.0"}, set()),
+        ({"apiServerTagName": "2.16.1"}, {"securityContext"}),
+        ({"tag_name": "v2.17.0-rc.1"}, {"securityContext", "pipelineConfig"}),
+        ({"tag_name": "2.18.0"}, {"securityContext", "pipelineConfig", "policy:"}),
+        ({"tag_name": "3.0.0"}, {"securityContext", "pipelineConfig", "policy:"}),
+        ({"tag_name": "unknown"}, set()),
+    ],
+)
+def test_a_server_gets_what_its_own_version_offers_whatever_the_cluster_file_says(
+    kubeflow, server, cluster_file, health, fields
+):
+    server.health = health
+    cluster_file(namespace="team", kfp_version="2.17")
+    kubeflow("submit", "sft", *WHAT)
+    (version,) = server.kept["pipeline_versions"]
+    assert {
+        field for field in ("securityContext", "pipelineConfig", "policy:") if field in version["description"]
+    } == fields
+
+
+def test_a_server_that_is_too_old_is_sent_nothing(kubeflow, server):
+    server.health = {"tag_name": "2.14.3"}
+    assert "is 2.14.3: packtrain needs 2.15 or later" in kubeflow("submit", *WHAT, status=2).stderr
+    assert not server.kept["pipelines"]
+
+
+@pytest.mark.parametrize(("tag", "in_package"), [("2.16.1", True), ("2.17.0", False)])
+def test_a_schedules_account_is_in_its_package_only_where_the_server_ignores_it(
+    kubeflow, server, cluster_file, tag, in_package
+):
+    server.health = {"tag_name": tag}
+    cluster_file(namespace="team", service_account="own-account")
+    kubeflow("schedule", "sft", *WHAT, "--cron", "@weekly")
+    assert ("own-account" in server.kept["pipeline_versions"][0]["description"]) == in_package
+
+
+@pytest.mark.parametrize(
+    ("states", "status", "said"),
+    [(["SUCCEEDED"], 0, "succeeded"), (["FAILED"], 1, "failed"), (["CANCELING", "FAILED"], 1, "was cancelled")],
+)
+def test_wait_exits_with_the_runs_result(kubeflow, server, states, status, said):
+    server.run_states = ["PENDING", "RUNNING", *states]
+    assert f"The run {said}" in kubeflow("submit", *WHAT, "--wait", status=status).output
     assert not server.run_states
 
 
+def test_wait_shows_progress_once_and_outlasts_its_token(kubeflow, server, bucket, monkeypatch):
+    def on_run(run):
+        folder = Location.of(bucket) / "runs" / run["run_id"]
+        Journal(folder).note_progress("sft", "running. sft: 5/10")
+        server.token = "another"
+        summary = Summary(status="succeeded", steps={"sft": StepResult(uri="adapter", reused=False, metrics={})})
+        threading.Timer(1, summary.save, [folder]).start()
+
+    server.on_run = on_run
+    result = kubeflow("submit", *WHAT, "--store", bucket, "--wait")
+    assert result.stderr.count("sft: running. sft: 5/10") == result.stderr.count("through the store") == 1
+    assert result.stdout.endswith("Output of sft: adapter\n")
+
+
+def test_a_token_command_is_run_again_for_a_new_token(kubeflow, server, monkeypatch):
+    def on_run(_run):
+        server.token = "the-next"
+        Path("token").write_text(server.token)
+
+    Path("token").write_text(f"{TOKEN}\n")
+    server.on_run = on_run
+    monkeypatch.setattr(connection, "_TOKEN_SECONDS", 0)
+    monkeypatch.setenv("PACKTRAIN_KFP_TOKEN_COMMAND", "cat token")
+    assert "refused" not in kubeflow("submit", *WHAT, "--wait").output
+    monkeypatch.setenv("PACKTRAIN_KFP_TOKEN_COMMAND", f"absent-{TOKEN}")
+    said = kubeflow("submit", *WHAT, status=2).output
+    assert "PACKTRAIN_KFP_TOKEN_COMMAND cannot be run" in said and TOKEN not in said
+
+
+def test_a_private_authority_is_trusted_once_it_is_named(packtrain, schema, server, monkeypatch):
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=kfp -addext subjectAltName=IP:127.0.0.1 -keyout key -out ca"
+    subprocess.run(["openssl", *request.split()], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("ca", "key")
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+    with KfpServer(schema, tls) as private:
+        submit = ("submit", "sft", *WHAT, "--target", "kfp", "--host", private.url)
+        assert "name its certificate in SSL_CERT_FILE" in packtrain(*submit, status=2).stderr
+        monkeypatch.setenv("SSL_CERT_FILE", "ca")
+        packtrain(*submit)
+        private.shutdown()
+    assert len(private.kept["runs"]) == 1
+
+
 def test_wait_tells_the_bad_input_that_a_pod_found(kubeflow, server, bucket):
-    server.run_states = ["FAILED"]
-    server.on_run = lambda run: Journal(Location.of(bucket) / "runs" / run["run_id"]).note("plan", BadInput("Mend it."))
-    assert kubeflow("submit", *WHAT, "--store", bucket, "--wait", status=2).stderr.endswith("`failed`. Mend it.\n")
+    def on_run(run):
+        journal = Journal(Location.of(bucket) / "runs" / run["run_id"])
+        journal.note("plan", BadInput("Mend it."))
+        journal.summarise().save(journal.run_folder)
+
+    server.run_states, server.on_run = ["FAILED"], on_run
+    assert kubeflow("submit", *WHAT, "--store", bucket, "--wait", status=2).stderr.endswith(
+        "The run failed. Mend it.\n"
+    )
 
 
 def test_a_schedule_is_made_kept_updated_paused_and_deleted(kubeflow, server):
@@ -88,7 +186,7 @@ def test_a_schedule_is_made_kept_updated_paused_and_deleted(kubeflow, server):
 
     assert kubeflow("schedule", *WHAT, "--cron", "0 2 * * 0").stdout.startswith("Created")
     (made,) = server.kept["recurring_runs"]
-    assert (made["max_concurrency"], made["no_catchup"], state()) == (1, True, [("0 0 2 * * 0", "ENABLED")])
+    assert (made["max_concurrency"], made["no_catchup"], state()) == ("1", True, [("0 0 2 * * 0", "ENABLED")])
     assert kubeflow("schedule", *WHAT, "--cron", "0 2 * * SUN").stdout.startswith("Kept")
     kubeflow("schedule", "--pause")
     assert "paused" in kubeflow("schedule", *WHAT, "--cron", "0 2 * * 0", "--timezone", "Asia/Tokyo").stdout
@@ -103,12 +201,12 @@ def test_a_schedule_is_made_kept_updated_paused_and_deleted(kubeflow, server):
     assert "There is no schedule" in kubeflow("schedule", "--pause", status=2).stderr
 
 
-def test_a_schedule_is_not_replaced_while_its_run_is_in_progress(kubeflow, server, cluster_file):
+def test_a_schedule_is_not_replaced_while_its_run_is_in_progress(kubeflow, server):
     kubeflow("schedule", *WHAT, "--cron", "0 2 * * 0")
     (old,) = server.kept["recurring_runs"]
     server.kept["runs"].append({"display_name": "x", "recurring_run_id": old["recurring_run_id"], "state": "RUNNING"})
     assert "is in progress" in kubeflow("schedule", *WHAT, "--cron", "0 3 * * 0", status=1).stderr
-    cluster_file(namespace="team", kfp_version="2.15")  # which would delete the run with its schedule
+    server.health = {"tag_name": "2.15.0"}  # which would delete the run with its schedule
     assert "is in progress" in kubeflow("schedule", "--delete", status=1).stderr
     assert server.kept["recurring_runs"] == [old]
 
@@ -126,8 +224,14 @@ def test_a_schedule_in_a_file_is_a_valid_request(kubeflow, server, schema):
         ((401, b"no"), 2, "set PACKTRAIN_KFP_TOKEN"),
         ((200, b"<html>Log in</html>"), 2, "is no KFP API"),
         ((404, b"<html>"), 1, "status 404: check --host"),
-        ((400, b'{"error_message": "unknown template format"}'), 2, "set `kfp_version`"),
-        ((500, b'{"error_message": "Failed to create a pipeline version"}'), 2, "set `kfp_version`"),
+        ((403, b"<html>"), 2, "set PACKTRAIN_KFP_TOKEN"),
+        ((403, b"RBAC: access denied"), 2, "refused the request (RBAC: access denied)."),
+        (
+            (403, json.dumps({"message": "Failed: " * 99 + "the account is not allowed"}).encode()),
+            2,
+            "is not allowed).",
+        ),
+        ((400, b'{"error_message": "unknown template format"}'), 2, "(unknown template format)"),
     ],
 )
 def test_a_refusal_is_one_sentence(kubeflow, server, cluster_file, reply, status, message):

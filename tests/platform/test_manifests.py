@@ -30,8 +30,11 @@ JOBS = (
     | rights("get list watch", "pods")
     | rights("get", "pods/log")
     | rights("list", "events")
+    | rights("get", "workflows.argoproj.io")
 )
-LAUNCHER = rights("get", "configmaps/kfp-launcher", "secrets/mlpipeline-minio-artifact")
+LAUNCHER = rights("get", "configmaps/kfp-launcher", "secrets/mlpipeline-minio-artifact") | rights(
+    "patch", "workflows.argoproj.io"
+)
 ARGO_SUBMITTER = (
     rights("create get list watch patch", "workflows.argoproj.io")
     | rights("get list", "workflowtemplates.argoproj.io")
@@ -41,6 +44,7 @@ ARGO_SUBMITTER = (
 KFP_SUBMITTER = (
     rights("create get list", *(f"{kind}.pipelines.kubeflow.org" for kind in ("pipelines", "experiments", "runs")))
     | rights("create get list enable disable delete", "jobs.pipelines.kubeflow.org")
+    | rights("terminate", "runs.pipelines.kubeflow.org")
     | rights("use", "serviceaccounts/packtrain")
 )
 
@@ -176,7 +180,9 @@ def test_the_trials_pod_is_admitted_and_only_its_s3_port_is_offered(control_plan
     (offered,) = service["ports"]
     port = {each["name"]: each["containerPort"] for each in container["ports"]}[offered["targetPort"]]
     assert {f"-s3.port={port}", "-s3.ip.bind=0.0.0.0", "-ip.bind=127.0.0.1"} <= set(container["args"])
-    assert policy["ingress"] == [{"from": [{"podSelector": {}}], "ports": [{"port": port, "protocol": "TCP"}]}]
+    kubeflows = ({"app.kubernetes.io/part-of": "kubeflow-profile"}, {"kubernetes.io/metadata.name": "kubeflow"})
+    let_in = [{"podSelector": {}}, *({"namespaceSelector": {"matchLabels": labels}} for labels in kubeflows)]
+    assert policy["ingress"] == [{"from": let_in, "ports": [{"port": port, "protocol": "TCP"}]}]
 
 
 class TrialServer:

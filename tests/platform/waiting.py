@@ -1,9 +1,9 @@
 import time
 
 
-def eventually(look, seconds=60):
+def eventually(look, seconds=60, pause=0.2):
     deadline = time.monotonic() + seconds
     while not (found := look()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.2)
+        time.sleep(pause)
     return found

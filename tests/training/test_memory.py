@@ -48,11 +48,13 @@ def test_the_budget_follows_the_gpus_memory():
     assert huge.budget == 16384
 
 
-def test_a_pods_limit_counts_as_the_memory(tmp_path):
-    (tmp_path / "limit").write_text(f"{GIB}\n")
-    assert hardware.memory(tmp_path / "limit") == GIB
-    (tmp_path / "limit").write_text("max\n")
-    assert hardware.memory(tmp_path / "limit") == hardware.memory(tmp_path / "absent") > GIB
+@pytest.mark.parametrize(("file", "no_limit"), [("memory.max", "max"), ("memory/memory.limit_in_bytes", 2**63 - 4096)])
+def test_a_pods_limit_counts_as_the_memory_under_either_cgroup(tmp_path, file, no_limit):
+    (tmp_path / "memory").mkdir()
+    (tmp_path / file).write_text(f"{GIB}\n")
+    assert hardware.memory(tmp_path) == GIB
+    (tmp_path / file).write_text(f"{no_limit}\n")
+    assert hardware.memory(tmp_path) == hardware.memory(tmp_path / "absent") > GIB
 
 
 def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_path):

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import torch
 from accelerate import PartialState
 
+from packtrain import cgroups
 from packtrain.models import ranks
 from packtrain.settings.steps import Precision
 
@@ -54,14 +54,12 @@ def has_fp8() -> bool:
     return device().type == "cuda" and torch.cuda.get_device_capability() >= (8, 9)
 
 
-def memory(limit_file: Path = Path("/sys/fs/cgroup/memory.max")) -> int:
+def memory(cgroup: Path = cgroups.ROOT) -> int:
     """The bytes that this process may use in all: what a GPU has not given to others, or its part of a pod's limit."""
     if device().type == "cuda":
         return int(torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved())
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):  # no cgroup, or `max`
-        installed = min(installed, int(limit_file.read_text()))
-    return installed // ranks.on_this_node()
+    return min(installed, cgroups.memory_limit(cgroup) or installed) // ranks.on_this_node()
 
 
 def peak_teraflops() -> int | None:

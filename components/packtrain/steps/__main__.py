@@ -39,6 +39,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("uri", help="for `plan`, the recipe; for any other step, the `uri` that `plan` gave")
     parser.add_argument("--store", default=DEFAULT_STORE, help="for `plan`")
     parser.add_argument("--until", help="for `plan`")
+    parser.add_argument("--gpus", type=int, default=0, help="those that a pod was given, and must be able to use")
     for field in fields(Spread):
         parser.add_argument(f"--{field.name}", type=type(field.default), default=field.default)
     return parser.parse_args()
@@ -47,6 +48,10 @@ def _parse_arguments() -> argparse.Namespace:
 def _run(arguments: argparse.Namespace) -> StepResult:
     given = Location.of(arguments.uri)
     spread = Spread(**{field.name: getattr(arguments, field.name) for field in fields(Spread)})
+    if arguments.gpus:
+        from packtrain.models.gpu_check import require_gpus  # with torch
+
+        require_gpus(arguments.gpus)
     if spread.ranks > 1:
         from packtrain.steps.launching import launch  # with torch
 

@@ -10,7 +10,7 @@ from packtrain.store.files import Location
 from packtrain.store.registry import Registry
 
 
-def close_run(summary: Summary, store: Location | None, name: str | None) -> str | None:
+def close_run(summary: Summary, store: Location | None, name: str | None, announce: bool = True) -> str | None:
     """Gives the model's name. The store may be the very thing that failed, so a failure here is only told."""
     rows_added, serving = None, what_serves(None)
     try:
@@ -22,7 +22,8 @@ def close_run(summary: Summary, store: Location | None, name: str | None) -> str
             serving = what_serves(Registry(store, name))
     except (Failure, OSError) as error:
         say(f"Warning: the run was not closed in the store. {error}")
-    announce_run(name, summary, rows_added, serving)
+    if announce:
+        announce_run(name, summary, rows_added, serving)
     return name
 
 
@@ -31,6 +32,6 @@ def _count_rows(summary: Summary, plan: Plan, latest: Latest) -> int | None:
     if "prepare" not in summary.steps:
         return None
     rows: int = summary.steps["prepare"].metrics["rows"]
-    if summary.status == "succeeded" and plan.is_whole:
+    if summary.status == "succeeded" and plan.is_whole and plan.fingerprints.keys() <= summary.steps.keys():
         latest.note_finish(plan.run, rows)
     return rows - latest.rows_before(plan.run)

@@ -16,9 +16,7 @@ _MOVES = {
 
 
 def announce_run(name: str | None, summary: Summary, rows_added: int | None, serving: dict[str, object]) -> None:
-    decision = summary.steps["promote"].metrics if "promote" in summary.steps else {}
-    succeeded = summary.status == "succeeded"
-    output = list(summary.steps.values())[-1].uri if succeeded else None
+    decision = summary.decision
     fields = {
         "run": summary.run,
         "status": summary.status,
@@ -28,13 +26,12 @@ def announce_run(name: str | None, summary: Summary, rows_added: int | None, ser
         "verdict": decision.get("verdict"),
         "reason": decision.get("reason"),
         "version": decision.get("version"),
-        "uri": decision.get("uri", output),
+        "uri": summary.output,
         "report": summary.report,
         **serving,
     }
-    told = summary.outcome(name or "") if succeeded else f"The run failed. {summary.error}"
     added = "" if rows_added is None else f"\nRows added: {rows_added:,}"
-    _send("run", name, fields, f"{name or 'packtrain'}: {told}{added}")
+    _send("run", name, fields, f"{name or 'packtrain'}: {summary.outcome(name or '')}{added}")
 
 
 def announce_move(registry: Registry, entry: Entry) -> None:

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import ClassVar, Literal
 
 from packtrain.steps.execution import StepResult, figures
-from packtrain.store.documents import Document
+from packtrain.store.documents import Document, Metrics
 from packtrain.store.files import Location
 from packtrain.store.versions import REPORT
 
@@ -14,7 +14,7 @@ SUMMARY_FILE = "summary.json"
 class Summary(Document):
     sealed: ClassVar[bool] = False  # it is what `run --json` prints, and nothing is decided from it
     run: str | None = None
-    status: Literal["succeeded", "failed"] = "failed"
+    status: Literal["succeeded", "failed", "cancelled"] = "failed"
     report: str | None = None
     error: str | None = None
     steps: dict[str, StepResult] = {}
@@ -26,11 +26,27 @@ class Summary(Document):
         self.find_report(run_folder)
         (run_folder / SUMMARY_FILE).write(self.encode())
 
+    def cancel(self) -> None:
+        self.status = "cancelled"
+        self.error = "Run it again to resume."
+
+    @property
+    def decision(self) -> Metrics:
+        """What `promote` found, if the run came so far."""
+        return self.steps["promote"].metrics if "promote" in self.steps else {}
+
+    @property
+    def output(self) -> str | None:
+        """The URI of what the run made: a model, which may have been refused, or else its last step's files."""
+        last = list(self.steps.values())[-1].uri if self.status == "succeeded" else None
+        return self.decision.get("uri") or last
+
     def outcome(self, name: str) -> str:
-        """What a run that succeeded has to show, in a few lines."""
+        """Say in a few lines how the run ended."""
+        if self.status != "succeeded":
+            return f"The run {'failed' if self.status == 'failed' else 'was cancelled'}. {self.error}"
         last = list(self.steps)[-1]
-        if last == "promote":
-            decision = self.steps[last].metrics
+        if decision := self.decision:
             verdict = f"Promoted {name} to version {decision['version']}" if decision["promoted"] else "Not promoted"
             lines = [f"{verdict}. {decision['reason']}", f"Model:  {decision['uri']}"]
         else:

@@ -5,6 +5,7 @@
 #    plan: str
 # Outputs:
 #    metrics: system.Metrics
+#    plan: str
 #    uri: str
 components:
   comp-distill:
@@ -21,6 +22,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
 deploymentSpec:
@@ -45,10 +48,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef distill(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str)]):\n    \"\"\"Train a student on a frozen teacher's\
-          \ distribution. After `prepare`.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
-          \  return (pod.step(\"distill\", plan).show(metrics),)\n\n"
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train a student\
+          \ on a frozen teacher's distribution. After `prepare`.\n\n    Args:\n  \
+          \      plan: The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines\
+          \ import pod\n\n    return pod.step(\"distill\", plan).show(metrics), plan\n\
+          \n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: distill
@@ -61,6 +65,10 @@ root:
           - outputArtifactKey: metrics
             producerSubtask: distill
       parameters:
+        plan:
+          valueFromParameter:
+            outputParameterKey: plan
+            producerSubtask: distill
         uri:
           valueFromParameter:
             outputParameterKey: uri
@@ -89,6 +97,8 @@ root:
           schemaTitle: system.Metrics
           schemaVersion: 0.0.1
     parameters:
+      plan:
+        parameterType: STRING
       uri:
         parameterType: STRING
 schemaVersion: 2.1.0

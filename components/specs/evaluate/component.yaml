@@ -5,6 +5,7 @@
 #    plan: str
 # Outputs:
 #    metrics: system.Metrics
+#    plan: str
 #    report: system.HTML
 #    uri: str
 components:
@@ -26,6 +27,8 @@ components:
             schemaTitle: system.HTML
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
 deploymentSpec:
@@ -50,11 +53,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef evaluate(plan: str, metrics: Output[Metrics], report: Output[HTML])\
-          \ -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Compare the new\
-          \ model with its baseline, and write the report. After the last merge and\
-          \ `judge`.\n\n    Args:\n        plan: The output of `plan`.\n    \"\"\"\
-          \n    from packtrain_pipelines import pod\n\n    return (pod.step(\"evaluate\"\
-          , plan).show(metrics, report),)\n\n"
+          \ -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Compare the new model with its baseline, and write the report.\
+          \ After the last merge and `judge`.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
+          \  return pod.step(\"evaluate\", plan).show(metrics, report), plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: evaluate
@@ -71,6 +74,10 @@ root:
           - outputArtifactKey: report
             producerSubtask: evaluate
       parameters:
+        plan:
+          valueFromParameter:
+            outputParameterKey: plan
+            producerSubtask: evaluate
         uri:
           valueFromParameter:
             outputParameterKey: uri
@@ -103,6 +110,8 @@ root:
           schemaTitle: system.HTML
           schemaVersion: 0.0.1
     parameters:
+      plan:
+        parameterType: STRING
       uri:
         parameterType: STRING
 schemaVersion: 2.1.0

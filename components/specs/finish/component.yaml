@@ -1,6 +1,6 @@
 # PIPELINE DEFINITION
 # Name: finish
-# Description: The exit handler: write the run's summary and tell the webhook, however the run ended.
+# Description: Close the run from a `dsl.ExitHandler`. `plan` sees to that itself, so this only adds a run that fails before it.
 # Inputs:
 #    name: str [Default: '']
 #    recipe: str [Default: '']
@@ -14,7 +14,7 @@ components:
       parameters:
         name:
           defaultValue: ''
-          description: Likewise.
+          description: As given to `plan`, for the same reason.
           isOptional: true
           parameterType: STRING
         recipe:
@@ -53,12 +53,14 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef finish(store: str, run: str, status: PipelineTaskFinalStatus,\
-          \ recipe: str = \"\", name: str = \"\") -> None:\n    \"\"\"The exit handler:\
-          \ write the run's summary and tell the webhook, however the run ended.\n\
-          \n    Args:\n        store: As given to `plan`.\n        run: As given to\
-          \ `plan`.\n        recipe: As given to `plan`, to name the model even if\
-          \ that never ran.\n        name: Likewise.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    pod.finish(store, run, recipe, name)\n\n"
+          \ recipe: str = \"\", name: str = \"\") -> None:\n    \"\"\"Close the run\
+          \ from a `dsl.ExitHandler`. `plan` sees to that itself, so this only adds\
+          \ a run that fails before it.\n\n    Args:\n        store: As given to `plan`.\n\
+          \        run: As given to `plan`.\n        recipe: As given to `plan`, to\
+          \ name the model even if that never ran.\n        name: As given to `plan`,\
+          \ for the same reason.\n    \"\"\"\n    from packtrain_pipelines import\
+          \ pod\n\n    pod.finish(store, run, recipe, name, succeeded=status.state\
+          \ in (\"SUCCEEDED\", \"COMPLETE\"))\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: finish
@@ -88,7 +90,7 @@ root:
     parameters:
       name:
         defaultValue: ''
-        description: Likewise.
+        description: As given to `plan`, for the same reason.
         isOptional: true
         parameterType: STRING
       recipe:

@@ -6,6 +6,7 @@
 #    step: str [Default: 'merge-sft']
 # Outputs:
 #    metrics: system.Metrics
+#    plan: str
 #    uri: str
 components:
   comp-merge:
@@ -27,6 +28,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
 deploymentSpec:
@@ -51,11 +54,12 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Fold an adapter\
-          \ into its model, as a plain Hugging Face folder. After the step that trained\
-          \ it.\n\n    Args:\n        plan: The output of `plan`.\n        step: merge-sft,\
-          \ merge-ppo, merge-dpo or merge-distill.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return (pod.step(step, plan).show(metrics),)\n\n"
+          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
+          \ After the step that trained it.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
+          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
+          \ plan).show(metrics), plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: merge
@@ -68,6 +72,10 @@ root:
           - outputArtifactKey: metrics
             producerSubtask: merge
       parameters:
+        plan:
+          valueFromParameter:
+            outputParameterKey: plan
+            producerSubtask: merge
         uri:
           valueFromParameter:
             outputParameterKey: uri
@@ -103,6 +111,8 @@ root:
           schemaTitle: system.Metrics
           schemaVersion: 0.0.1
     parameters:
+      plan:
+        parameterType: STRING
       uri:
         parameterType: STRING
 schemaVersion: 2.1.0

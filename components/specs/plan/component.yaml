@@ -7,8 +7,10 @@
 #    name: str [Default: '']
 #    pipeline: str [Default: '']
 #    recipe: str [Default: 'stackllama']
+#    resources: str [Default: '']
 #    run: str [Default: '']
 #    settings: str [Default: '']
+#    skip_unchanged: bool [Default: True]
 #    store: str
 #    until: str [Default: '']
 # Outputs:
@@ -34,13 +36,17 @@ components:
           parameterType: STRING
         pipeline:
           defaultValue: ''
-          description: If given, the recipe must be for this pipeline, and the output
-            is empty when nothing has changed.
+          description: If given, the recipe must be for this pipeline.
           isOptional: true
           parameterType: STRING
         recipe:
           defaultValue: stackllama
           description: A built-in name, or the URI of a YAML file.
+          isOptional: true
+          parameterType: STRING
+        resources:
+          defaultValue: ''
+          description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8'
           isOptional: true
           parameterType: STRING
         run:
@@ -53,6 +59,12 @@ components:
           description: 'Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2'
           isOptional: true
           parameterType: STRING
+        skip_unchanged:
+          defaultValue: true
+          description: With `pipeline`, do all the steps here when nothing has changed,
+            and give an empty output.
+          isOptional: true
+          parameterType: BOOLEAN
         store:
           description: Where artifacts, reports and model versions are kept.
           parameterType: STRING
@@ -89,8 +101,9 @@ deploymentSpec:
           \ *\n\ndef plan(\n    data: str,\n    store: str,\n    recipe: str = \"\
           stackllama\",\n    model: str = \"\",\n    name: str = \"\",\n    settings:\
           \ str = \"\",\n    until: str = \"\",\n    run: str = \"\",\n    pipeline:\
-          \ str = \"\",\n) -> str:\n    \"\"\"Pin the model, the data and the baseline,\
-          \ and refuse bad input. Its output is the other steps' `plan`.\n\n    Args:\n\
+          \ str = \"\",\n    skip_unchanged: bool = True,\n    resources: str = \"\
+          \",\n) -> str:\n    \"\"\"Pin the model, the data and the baseline, and\
+          \ refuse bad input. Its output is the other steps' `plan`.\n\n    Args:\n\
           \        data: A file, folder or glob, or several as [URI, URI]. Empty:\
           \ the recipe's.\n        store: Where artifacts, reports and model versions\
           \ are kept.\n        recipe: A built-in name, or the URI of a YAML file.\n\
@@ -99,11 +112,15 @@ deploymentSpec:
           \      settings: Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2\n\
           \        until: Only this step and those that it needs. Empty: all.\n  \
           \      run: The name of the run's folder in the store. Empty: the time.\n\
-          \        pipeline: If given, the recipe must be for this pipeline, and the\
-          \ output is empty when nothing has changed.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    form = {\"data\": data, \"store\": store, \"recipe\"\
-          : recipe, \"model\": model, \"name\": name}\n    return pod.plan(form |\
-          \ {\"settings\": settings, \"until\": until}, run, pipeline)\n\n"
+          \        pipeline: If given, the recipe must be for this pipeline.\n   \
+          \     skip_unchanged: With `pipeline`, do all the steps here when nothing\
+          \ has changed, and give an empty output.\n        resources: Changes to\
+          \ the cluster file's pools and steps, as in: pools.gpu.gpus=8\n    \"\"\"\
+          \n    from packtrain_pipelines import pod\n\n    form = {\"data\": data,\
+          \ \"store\": store, \"recipe\": recipe, \"model\": model, \"name\": name}\n\
+          \    return pod.plan(\n        form | {\"settings\": settings, \"until\"\
+          : until, \"resources\": resources}, run, pipeline, skip_unchanged\n    )\n\
+          \n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: plan
@@ -133,10 +150,14 @@ root:
               componentInputParameter: pipeline
             recipe:
               componentInputParameter: recipe
+            resources:
+              componentInputParameter: resources
             run:
               componentInputParameter: run
             settings:
               componentInputParameter: settings
+            skip_unchanged:
+              componentInputParameter: skip_unchanged
             store:
               componentInputParameter: store
             until:
@@ -161,13 +182,17 @@ root:
         parameterType: STRING
       pipeline:
         defaultValue: ''
-        description: If given, the recipe must be for this pipeline, and the output
-          is empty when nothing has changed.
+        description: If given, the recipe must be for this pipeline.
         isOptional: true
         parameterType: STRING
       recipe:
         defaultValue: stackllama
         description: A built-in name, or the URI of a YAML file.
+        isOptional: true
+        parameterType: STRING
+      resources:
+        defaultValue: ''
+        description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8'
         isOptional: true
         parameterType: STRING
       run:
@@ -180,6 +205,12 @@ root:
         description: 'Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2'
         isOptional: true
         parameterType: STRING
+      skip_unchanged:
+        defaultValue: true
+        description: With `pipeline`, do all the steps here when nothing has changed,
+          and give an empty output.
+        isOptional: true
+        parameterType: BOOLEAN
       store:
         description: Where artifacts, reports and model versions are kept.
         parameterType: STRING

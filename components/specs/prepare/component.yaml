@@ -5,6 +5,7 @@
 #    plan: str
 # Outputs:
 #    metrics: system.Metrics
+#    plan: str
 #    uri: str
 components:
   comp-prepare:
@@ -21,6 +22,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
 deploymentSpec:
@@ -45,10 +48,10 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str)]):\n    \"\"\"Read, split, tokenize and pack\
-          \ the data.\n\n    Args:\n        plan: The output of `plan`.\n    \"\"\"\
-          \n    from packtrain_pipelines import pod\n\n    return (pod.step(\"prepare\"\
-          , plan).show(metrics),)\n\n"
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Read, split, tokenize\
+          \ and pack the data.\n\n    Args:\n        plan: The output of `plan`.\n\
+          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(\"\
+          prepare\", plan).show(metrics), plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: prepare
@@ -61,6 +64,10 @@ root:
           - outputArtifactKey: metrics
             producerSubtask: prepare
       parameters:
+        plan:
+          valueFromParameter:
+            outputParameterKey: plan
+            producerSubtask: prepare
         uri:
           valueFromParameter:
             outputParameterKey: uri
@@ -89,6 +96,8 @@ root:
           schemaTitle: system.Metrics
           schemaVersion: 0.0.1
     parameters:
+      plan:
+        parameterType: STRING
       uri:
         parameterType: STRING
 schemaVersion: 2.1.0

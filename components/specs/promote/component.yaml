@@ -5,7 +5,10 @@
 #    plan: str
 # Outputs:
 #    metrics: system.Metrics
+#    plan: str
+#    reason: str
 #    uri: str
+#    verdict: str
 components:
   comp-promote:
     executorLabel: exec-promote
@@ -21,7 +24,13 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
+        reason:
+          parameterType: STRING
         uri:
+          parameterType: STRING
+        verdict:
           parameterType: STRING
 deploymentSpec:
   executors:
@@ -44,12 +53,13 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef promote(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str)]):\n    \"\"\"Make the new model the current\
-          \ version, if it passed the gate. After `evaluate`.\n\n    Args:\n     \
-          \   plan: The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return (pod.step(\"promote\", plan).show(metrics),)\n\
-          \n"
+          \ *\n\ndef promote(plan: str, metrics: Output[Metrics]) -> NamedTuple(\n\
+          \    \"Outputs\", [(\"uri\", str), (\"plan\", str), (\"verdict\", str),\
+          \ (\"reason\", str)]\n):\n    \"\"\"Make the new model the current version,\
+          \ if it passed the gate. After `evaluate`.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\
+          \n    outputs = pod.step(\"promote\", plan)\n    return outputs.show(metrics),\
+          \ plan, outputs.verdict, outputs.reason\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: promote
@@ -62,9 +72,21 @@ root:
           - outputArtifactKey: metrics
             producerSubtask: promote
       parameters:
+        plan:
+          valueFromParameter:
+            outputParameterKey: plan
+            producerSubtask: promote
+        reason:
+          valueFromParameter:
+            outputParameterKey: reason
+            producerSubtask: promote
         uri:
           valueFromParameter:
             outputParameterKey: uri
+            producerSubtask: promote
+        verdict:
+          valueFromParameter:
+            outputParameterKey: verdict
             producerSubtask: promote
     tasks:
       promote:
@@ -90,7 +112,13 @@ root:
           schemaTitle: system.Metrics
           schemaVersion: 0.0.1
     parameters:
+      plan:
+        parameterType: STRING
+      reason:
+        parameterType: STRING
       uri:
+        parameterType: STRING
+      verdict:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -6,6 +6,7 @@
 #    step: str [Default: 'reward']
 # Outputs:
 #    metrics: system.Metrics
+#    plan: str
 #    uri: str
 components:
   comp-reward:
@@ -27,6 +28,8 @@ components:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
       parameters:
+        plan:
+          parameterType: STRING
         uri:
           parameterType: STRING
 deploymentSpec:
@@ -51,11 +54,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef reward(plan: str, metrics: Output[Metrics], step: str = \"reward\"\
-          ) -> NamedTuple(\"Outputs\", [(\"uri\", str)]):\n    \"\"\"Train a model\
-          \ that ranks answers. `reward` comes after `merge-sft`, and `judge` after\
-          \ `prepare`.\n\n    Args:\n        plan: The output of `plan`.\n       \
-          \ step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines import\
-          \ pod\n\n    return (pod.step(step, plan).show(metrics),)\n\n"
+          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Train a model that ranks answers. `reward` comes after `merge-sft`,\
+          \ and `judge` after `prepare`.\n\n    Args:\n        plan: The output of\
+          \ `plan`.\n        step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines\
+          \ import pod\n\n    return pod.step(step, plan).show(metrics), plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: reward
@@ -68,6 +71,10 @@ root:
           - outputArtifactKey: metrics
             producerSubtask: reward
       parameters:
+        plan:
+          valueFromParameter:
+            outputParameterKey: plan
+            producerSubtask: reward
         uri:
           valueFromParameter:
             outputParameterKey: uri
@@ -103,6 +110,8 @@ root:
           schemaTitle: system.Metrics
           schemaVersion: 0.0.1
     parameters:
+      plan:
+        parameterType: STRING
       uri:
         parameterType: STRING
 schemaVersion: 2.1.0

@@ -14,6 +14,10 @@ rules:
     resources: [secrets]
     resourceNames: [mlpipeline-minio-artifact]
     verbs: [get]
+  # A step's pod gives its run the retries, the exit handler and the deadline that a package cannot ask for.
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

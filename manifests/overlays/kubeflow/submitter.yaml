@@ -10,6 +10,10 @@ rules:
   - apiGroups: [pipelines.kubeflow.org]
     resources: [pipelines, experiments, runs]
     verbs: [create, get, list]
+  # `--wait` ends a run that can never start.
+  - apiGroups: [pipelines.kubeflow.org]
+    resources: [runs]
+    verbs: [terminate]
   # Recurring runs.
   - apiGroups: [pipelines.kubeflow.org]
     resources: [jobs]

@@ -20,5 +20,8 @@ spec:
   ingress:
     - from:
         - podSelector: {}
+        # Where Kubeflow Pipelines runs its pods: in a profile, or on a standalone server in `kubeflow`.
+        - namespaceSelector: {matchLabels: {app.kubernetes.io/part-of: kubeflow-profile}}
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kubeflow}}
       ports:
         - {port: 8333, protocol: TCP}

@@ -7,7 +7,8 @@ from urllib3.exceptions import HTTPError
 
 from packtrain.errors import BadInput, Failure
 from packtrain_pipelines.argo import templates
-from packtrain_pipelines.backends import Job, Run, Scheduled, object_name
+from packtrain_pipelines.argo.status import Workflow
+from packtrain_pipelines.backends import Job, Run, RunState, Scheduled, object_name
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.connection import connect, reason_of
 from packtrain_pipelines.cron import Cron
@@ -27,10 +28,19 @@ class Argo:
         watch = f"argo watch --namespace {self._namespace} {name}"
         return Run(metadata["uid"], name, f"{self._ui}/workflows/{self._namespace}/{name}" if self._ui else watch)
 
-    def ending(self, run: Run) -> str | None:
-        workflow = self._call("get", "workflows", run.name)
-        phase = (workflow.get("status") or {}).get("phase") if workflow else "Deleted"
-        return None if phase in (None, "", "Pending", "Running") else str(phase).lower()
+    def state(self, run: Run) -> RunState:
+        if not (found := self._call("get", "workflows", run.name)):  # someone has deleted it
+            return RunState("cancelled", None)
+        workflow = Workflow(found)
+        phase = workflow.status.get("phase")
+        if phase in (None, "", "Pending", "Running"):
+            return RunState(None, workflow)
+        return RunState(
+            "succeeded" if phase == "Succeeded" else "cancelled" if workflow.is_cancelled else "failed", workflow
+        )
+
+    def cancel(self, run: Run) -> None:
+        self._call("patch", "workflows", run.name, {"spec": {"shutdown": "Stop"}})
 
     def schedule(self, job: Job, cron: Cron) -> Scheduled:
         wanted, name = templates.cron_workflow(job, cron), object_name(job.name)

@@ -1,42 +1,67 @@
 """What only Argo's container templates have."""
 
-import json
+from packtrain_pipelines.argo.status import RETRY_UNLESS_GIVEN_UP
+from packtrain_pipelines.cluster import SCRATCH, Cluster
+from packtrain_pipelines.cluster.pod_fields import Object, container, nodes_and_volumes, without_empty
+from packtrain_pipelines.jobs.placement import FINISH, OWN_FIELDS, Placement
 
-from packtrain.errors import BadInput
-from packtrain_pipelines.cluster import Cluster
-from packtrain_pipelines.cluster.pod_fields import (
-    CONTAINER_SECURITY,
-    Object,
-    container,
-    nodes_and_volumes,
-    without_empty,
-)
-from packtrain_pipelines.jobs.placement import Placement
+OUTPUTS = f"{SCRATCH}/outputs"
+RESULT_PARAMETERS = ("status", "verdict", "reason", "model", "report", "error")  # the Workflow's outputs
 
 
 def pod(arguments: list[str], placement: Placement, cluster: Cluster) -> Object:
     pool = placement.pool
-    main = {"image": pool.image or "{{workflow.parameters.image}}", **container(arguments, pool, cluster)}
-    main["env"] += [{"name": name, "value": value} for name, value in placement.env.items()]
-    main["env"] += [
-        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in placement.own_fields.items()
-    ]
+    main = {"image": pool.image or "{{workflow.parameters.image}}", **container(arguments, pool)}
+    main["env"] = _environment(placement, cluster)
     metadata = without_empty(labels=pool.labels, annotations=pool.annotations)
     return without_empty(metadata=metadata, **nodes_and_volumes(pool), container=main)
 
 
 def retry_strategy(retries: int) -> Object:
-    """A preempted pod may end with any status or none, so all is retried but bad input."""
-    return {
-        "limit": str(retries),
-        "retryPolicy": "Always",
-        "expression": f"lastRetry.exitCode != '{BadInput.exit_status}'",
-        "backoff": {"duration": "30s"},
+    """For the loss of a step's own pod, which may end with any status or none. That pod retries the work itself."""
+    return {"limit": str(retries), **RETRY_UNLESS_GIVEN_UP, "backoff": {"duration": "5s"}}
+
+
+def exit_template(arguments: list[str], fields: Object) -> Object:
+    """`fields` are those of its pod."""
+    command = [FINISH, *arguments, "--status={{workflow.status}}", f"--outputs={OUTPUTS}"]
+    return fields | {
+        "name": FINISH,
+        "container": fields["container"] | {"args": command},
+        # The run's deadline does not bind an exit handler. Unlike a pod's deadline, this counts time unscheduled.
+        "timeout": "30m",
+        "retryStrategy": retry_strategy(2),
+        "outputs": {"parameters": [output(name) for name in RESULT_PARAMETERS]},
     }
 
 
-def helpers_patch() -> str:
-    """Argo's own containers have no limits, which a quota refuses, and may have no security context."""
-    resources = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}}
-    helper = {"resources": resources, "securityContext": CONTAINER_SECURITY}
-    return json.dumps({"initContainers": [{"name": "init", **helper}], "containers": [{"name": "wait", **helper}]})
+def output(name: str) -> Object:
+    return {"name": name, "valueFrom": {"path": f"{OUTPUTS}/{name}"}}
+
+
+def helpers_patch(helper: str) -> str:
+    """Give Argo's own containers limits, which a quota wants, and the security context of the `restricted` level.
+
+    `helper` is an expression that gives `wait`, or `supervisor` for Argo 4.1's pods that have no `init` either. A patch
+    for a container that is not there makes the pod invalid. The YAML has spaces, as `}}` ends an expression.
+    """
+    resources = "{ requests: { cpu: 50m, memory: 64Mi }, limits: { cpu: 500m, memory: 512Mi } }"
+    security = "{ allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }"
+    fields = f"resources: {resources}, securityContext: {security}"
+    init = _expression(f"({helper}) == 'wait' ? '[{{ name: init, {fields} }}]' : '[]'")
+    return f"initContainers: {init}\ncontainers: [{{ name: {_expression(helper)}, {fields} }}]\n"
+
+
+def _expression(text: str) -> str:
+    return "{{= " + text + " }}"
+
+
+def _environment(placement: Placement, cluster: Cluster) -> list[Object]:
+    given = cluster.pod_env() | placement.env
+    variables: list[Object] = [{"name": name, "value": value} for name, value in given.items()]
+    variables += [{"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in OWN_FIELDS.items()]
+    for secret in cluster.secrets:
+        for key in cluster.secret_keys(secret):
+            reference = {"name": secret.name, "key": key, "optional": not secret.keys}
+            variables.append({"name": key, "valueFrom": {"secretKeyRef": reference}})
+    return variables

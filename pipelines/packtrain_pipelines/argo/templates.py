@@ -4,20 +4,32 @@ from dataclasses import fields
 
 from packtrain.steps.graph import PLAN, Step, steps_of
 from packtrain.store.versions import REPORT
-from packtrain_pipelines.argo.pods import helpers_patch, pod, retry_strategy
+from packtrain_pipelines.argo.pods import (
+    OUTPUTS,
+    RESULT_PARAMETERS,
+    exit_template,
+    helpers_patch,
+    output,
+    pod,
+    retry_strategy,
+)
 from packtrain_pipelines.backends import Job, object_name
-from packtrain_pipelines.cluster import SCRATCH
+from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.pod_fields import POD_SECURITY, Object, without_empty
 from packtrain_pipelines.cron import Cron
 from packtrain_pipelines.form import DESCRIPTIONS, SHIELD, Form
-from packtrain_pipelines.jobs.placement import exit_handler_placement, step_placement
-from packtrain_pipelines.pod import FINISH
+from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH, Placement, image_checks, step_placement
 
 GROUP, VERSION = "argoproj.io", "v1alpha1"
+KEPT_DAYS = 14  # a finished Workflow, with its pods' logs. Its summary and report stay in the store.
 
-_OUTPUTS = f"{SCRATCH}/outputs"
 _RUN = "--run={{workflow.uid}}"
 _PLAN_INPUT = {"parameters": [{"name": "plan"}]}
+# Nothing tells a template which containers the controller adds. So `check-image` tries each layout in turn, and leaves
+# the name of the helper that worked in an output of the Workflow.
+_HELPER = "helper"
+_HELPER_TO_TRY = "asInt(retries) % 2 == 0 ? 'wait' : 'supervisor'"
+_HELPER_FOUND = f"workflow.outputs.parameters.{_HELPER}"
 
 
 def workflow_template(job: Job) -> Object:
@@ -45,33 +57,54 @@ def _object(kind: str, job: Job, spec: Object, **naming: str) -> Object:
 
 
 def _spec(job: Job) -> Object:
-    cluster, steps = job.cluster, steps_of(job.pipeline)
-    has_claims = any(
-        step_placement(name, cluster).pool.storage_class for name in (PLAN, *(each.name for each in steps))
-    )
+    cluster, steps, checks = job.cluster, steps_of(job.pipeline), image_checks(job.pipeline, job.cluster)
     values = job.form.to_send() | {"image": cluster.image}
     parameters = [
         {"name": name, "description": description} | ({"value": values[name]} if name in values else {})
         for name, description in DESCRIPTIONS.items()
     ]
+    templates = [
+        _main(list(checks)),
+        *(_check_image(name, placement, cluster) for name, placement in checks.items()),
+        _plan(job),
+        _graph(steps),
+        *(_step(step, job) for step in steps),
+        _exit(cluster),
+        _finish(checks[CHECK_IMAGE], cluster),
+    ]
     return without_empty(
         entrypoint="main",
-        onExit=FINISH,
+        onExit="exit",
         arguments={"parameters": parameters},
         serviceAccountName=cluster.service_account or "packtrain",
         imagePullSecrets=[{"name": name} for name in cluster.pull_secrets],
         activeDeadlineSeconds=cluster.deadline_seconds,
-        podGC={"strategy": "OnPodCompletion"} if has_claims else None,  # a claim lasts as long as its pod
+        ttlStrategy={"secondsAfterCompletion": KEPT_DAYS * 86_400},
         securityContext=POD_SECURITY,
-        podSpecPatch=helpers_patch(),
-        templates=[_main(), _graph(steps), _plan(job), *(_step(step, job) for step in steps), _finish(job)],
+        templates=templates,
     )
 
 
-def _main() -> Object:
+def _main(checks: list[str]) -> Object:
     plan = f"{{{{tasks.{PLAN}.outputs.parameters.uri}}}}"
-    later = _task("train", (PLAN,), plan) | {"when": f"'{plan}' != ''"}
-    return {"name": "main", "dag": {"tasks": [{"name": PLAN, "template": PLAN}, later]}}
+    tasks = [
+        *({"name": name, "template": name} for name in checks),
+        {"name": PLAN, "template": PLAN, "dependencies": checks},
+        _task("train", (PLAN,), plan) | {"when": f"'{plan}' != ''"},
+    ]
+    return {"name": "main", "dag": {"tasks": tasks}}
+
+
+def _check_image(name: str, placement: Placement, cluster: Cluster) -> Object:
+    found = {"name": _HELPER, "value": f"{{{{= {_HELPER_TO_TRY} }}}}", "globalName": _HELPER}
+    return {
+        "name": name,
+        "activeDeadlineSeconds": cluster.pull_seconds,
+        "retryStrategy": {"limit": "2", "retryPolicy": "OnError"},  # a pod that is refused or lost, not the deadline
+        "podSpecPatch": helpers_patch(_HELPER_TO_TRY),
+        **pod([CHECK_IMAGE], placement, cluster),
+        **({"outputs": {"parameters": [found]}} if name == CHECK_IMAGE else {}),
+    }
 
 
 def _graph(steps: list[Step]) -> Object:
@@ -86,33 +119,48 @@ def _task(name: str, needs: tuple[str, ...], plan: str) -> Object:
 
 def _plan(job: Job) -> Object:
     arguments = [*(_as_text(field.name) for field in fields(Form)), f"--pipeline={job.pipeline}", _RUN]
-    return _working(PLAN, arguments, job) | {"outputs": {"parameters": [_output("uri")]}}
+    return _working(PLAN, arguments, job) | {"outputs": {"parameters": [output("uri")]}}
 
 
 def _step(step: Step, job: Job) -> Object:
-    outputs: Object = {"parameters": [_output("uri"), _output("metrics")]}
+    outputs: Object = {"parameters": [output("uri"), output("metrics")]}
     if step.component == "evaluate" and job.cluster.argo_artifacts:
-        outputs["artifacts"] = [{"name": "report", "path": f"{_OUTPUTS}/{REPORT}", "archive": {"none": {}}}]
+        outputs["artifacts"] = [{"name": "report", "path": f"{OUTPUTS}/{REPORT}", "archive": {"none": {}}}]
     template = _working(step.name, ["--plan={{inputs.parameters.plan}}"], job)
     return template | {"inputs": _PLAN_INPUT, "outputs": outputs}
 
 
 def _working(name: str, arguments: list[str], job: Job) -> Object:
-    fields = pod([name, *arguments, f"--outputs={_OUTPUTS}"], step_placement(name, job.cluster), job.cluster)
-    return {"name": name, "retryStrategy": retry_strategy(job.cluster.retries), **fields}
+    fields = pod([name, *arguments, f"--outputs={OUTPUTS}"], step_placement(name, job.cluster), job.cluster)
+    retried = retry_strategy(job.cluster.retries)
+    return {"name": name, "retryStrategy": retried, "podSpecPatch": helpers_patch(_HELPER_FOUND), **fields}
 
 
-def _finish(job: Job) -> Object:
-    arguments = [FINISH, *map(_as_text, ("store", "recipe", "name")), _RUN]
-    fields = pod(arguments, exit_handler_placement(job.cluster, job.cluster.pools.cpu.small), job.cluster)
-    # The run's deadline does not bind an exit handler. A `timeout`, unlike a pod's deadline, counts time spent pending.
-    return {"name": FINISH, "timeout": "30m", **fields}
+def _exit(cluster: Cluster) -> Object:
+    """If the image never started, `finish` would only wait for it too."""
+    never_started = (
+        f"No pod of the run started: see `{CHECK_IMAGE}`. If the run was not stopped, the image was not pulled within "
+        f"`pull_minutes` ({cluster.pull_minutes:g}), a Secret lacks a key, or the cluster refused the pod."
+    )
+    defaults = dict.fromkeys(RESULT_PARAMETERS, "") | {"status": "failed", "error": never_started}
+    results = [
+        {
+            "name": name,
+            "globalName": name,
+            "valueFrom": {"parameter": f"{{{{steps.{FINISH}.outputs.parameters.{name}}}}}", "default": default},
+        }
+        for name, default in defaults.items()
+    ]
+    started = f"{{{{= (workflow?.outputs?.parameters?.{_HELPER} ?? '') != '' }}}}"
+    finish = {"name": FINISH, "template": FINISH, "when": started}
+    return {"name": "exit", "steps": [[finish]], "outputs": {"parameters": results}}
+
+
+def _finish(placement: Placement, cluster: Cluster) -> Object:
+    fields = {"podSpecPatch": helpers_patch(_HELPER_FOUND), **pod([], placement, cluster)}
+    return {"name": FINISH} | exit_template([*map(_as_text, ("store", "recipe", "name")), _RUN], fields)
 
 
 def _as_text(parameter: str) -> str:
     """Encoded by the controller, so that neither it nor Kubernetes expands what was typed."""
     return f"--{parameter}={SHIELD}{{{{=sprig.b64enc(workflow.parameters['{parameter}'])}}}}"
-
-
-def _output(name: str) -> Object:
-    return {"name": name, "valueFrom": {"path": f"{_OUTPUTS}/{name}"}}

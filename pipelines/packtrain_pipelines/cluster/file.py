@@ -15,6 +15,7 @@ from packtrain.settings.yaml_files import explain, listed, parse_yaml
 from packtrain.store.files import Location
 from packtrain_pipelines.cluster.pools import STEP_POOLS, Pool, Pools, Steps, Toleration
 from packtrain_pipelines.cluster.values import Image, Name, Namespace, Section, Text, Variable, shaped
+from packtrain_pipelines.form import split_field
 from packtrain_pipelines.recipe_files import MAX_YAML_BYTES
 
 DEFAULT_IMAGE = f"packtrain:{version('packtrain')}"
@@ -60,7 +61,8 @@ class Cluster(Section):
     secrets: Annotated[list[Secret], BeforeValidator(_named)] = [Secret(name="packtrain")]
     retries: int = Field(default=10, ge=0, le=1000)
     deadline_hours: float = Field(default=144, ge=0.01, le=100_000)
-    kfp_version: Annotated[str, shaped(r"v?2\.(1[5-9]|[2-9]\d)(\.\d+)?", "give 2.15 or later")] = "2.18"
+    pull_minutes: float = Field(default=10, ge=0.5, le=1440)
+    kfp_version: Annotated[str, shaped(r"v?2\.(1[5-9]|[2-9]\d)(\.\d+)?", "give 2.15 or later")] = "2.15"
     argo_artifacts: bool = False
     pools: Pools = Pools()
     steps: Steps = {}
@@ -99,6 +101,10 @@ class Cluster(Section):
     def deadline_seconds(self) -> int:
         return round(self.deadline_hours * 3600)
 
+    @property
+    def pull_seconds(self) -> int:
+        return round(self.pull_minutes * 60)
+
     def pool(self, name: str) -> Pool:
         if name not in Pools.model_fields:
             raise BadInput(f"There is no pool `{name}`: choose from {', '.join(Pools.model_fields)}.")
@@ -131,10 +137,26 @@ def load_cluster(uri: str | Path | None) -> Cluster:
     document = parse_yaml(file.read(), str(file), numbers_as_text=True) or {}
     if not isinstance(document, dict):
         raise BadInput(f"{file} is not a cluster file: write `key: value` lines.")
+    return _validated(document, "The cluster file")
+
+
+def parse_resources(text: str) -> Cluster:
+    """Read the form's `resources`: the keys of `pools` and `steps` that it sets, and no others."""
+    document: dict[str, Any] = {}
+    for assignment in split_field("resources", text):
+        if not (found := re.fullmatch(r"(pools|steps)\.([\w-]+)\.(\w+)=(.*)", assignment, re.DOTALL)):
+            cure = "write pools.POOL.KEY=VALUE or steps.STEP.KEY=VALUE, as in pools.gpu.gpus=8"
+            raise BadInput(f"`resources` cannot hold `{assignment}`: {cure}.")
+        section, name, key, value = found.groups()
+        document.setdefault(section, {}).setdefault(name, {})[key] = parse_yaml(value, f"`{key}`", numbers_as_text=True)
+    return _validated(document, "`resources`")
+
+
+def _validated(document: dict[str, Any], subject: str) -> Cluster:
     try:
         return Cluster.model_validate(document)
     except ValidationError as error:
-        raise BadInput(explain(error, "The cluster file", known_keys())) from None
+        raise BadInput(explain(error, subject, known_keys())) from None
 
 
 def known_keys() -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from packtrain_pipelines.cluster.file import SCRATCH, SHARED_MEMORY, USER, Cluster
+from packtrain_pipelines.cluster.file import SCRATCH, SHARED_MEMORY, USER
 from packtrain_pipelines.cluster.pools import Pool
 
 Object = dict[str, Any]
@@ -18,12 +18,11 @@ POD_SECURITY = {
 CONTAINER_SECURITY = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 
-def container(arguments: list[str], pool: Pool, cluster: Cluster) -> Object:
-    """All but its name and its image."""
+def container(arguments: list[str], pool: Pool) -> Object:
+    """All but its name, its image and its environment."""
     return {
         "command": ["packtrain-step"],
         "args": arguments,
-        "env": _environment(cluster),
         "resources": _resources(pool),
         "volumeMounts": [{"name": "scratch", "mountPath": SCRATCH}, {"name": "shm", "mountPath": SHARED_MEMORY}],
         "securityContext": CONTAINER_SECURITY,
@@ -45,18 +44,9 @@ def without_empty(**fields: object) -> Object:
     return {key: value for key, value in fields.items() if value}
 
 
-def _environment(cluster: Cluster) -> list[Object]:
-    variables: list[Object] = [{"name": name, "value": value} for name, value in cluster.pod_env().items()]
-    for secret in cluster.secrets:
-        for key in cluster.secret_keys(secret):
-            reference = {"name": secret.name, "key": key, "optional": not secret.keys}
-            variables.append({"name": key, "valueFrom": {"secretKeyRef": reference}})
-    return variables
-
-
 def _resources(pool: Pool) -> Object:
     limits = {"cpu": pool.cpu, "memory": pool.memory} | ({pool.gpu_resource: str(pool.gpus)} if pool.gpus else {})
-    return {"requests": limits, "limits": limits}
+    return {"requests": limits | {"cpu": pool.cpu_request}, "limits": limits}
 
 
 def _scratch(pool: Pool) -> Object:

@@ -55,19 +55,32 @@ class Pool(Section):
         return max(self.gpus, 1)
 
     @property
-    def needs_job(self) -> bool:
+    def is_gang(self) -> bool:
         return self.nodes > 1 or self.queue is not None
 
     @property
+    def cpu_request(self) -> str:
+        return self.cpu
+
+    @property
     def small(self) -> "Pool":
-        """For a pod that only waits or reports, and must find room when the others find none."""
-        return self.model_copy(
-            update={"gpus": 0, "cpu": "250m", "memory": "1Gi", "scratch": "1Gi", "storage_class": None}
-        )
+        """For the platform's own pods, which only wait or report, and must find room when the workers find none."""
+        return _SmallPool(**self.model_dump(include={"image", "selector", "tolerations", "labels", "annotations"}))
 
     def changed_by(self, changes: "Pool") -> "Pool":
         """Built anew from the keys that were given, so that the other defaults follow `gpus`."""
         return self.model_validate(self.model_dump(exclude_unset=True) | changes.model_dump(exclude_unset=True))
+
+
+class _SmallPool(Pool):
+    cpu: Cores = "1"
+    memory: Size = "1Gi"
+    scratch: Size = "1Gi"
+
+    @property
+    def cpu_request(self) -> str:
+        """It is busy only while Python starts."""
+        return "50m"
 
 
 class GpuPool(Pool):
@@ -77,7 +90,7 @@ class GpuPool(Pool):
 
 
 def _in_one_pod(pool: Pool) -> Pool:
-    if pool.needs_job:
+    if pool.is_gang:
         raise ValueError("has `nodes` or a `queue`, which only the `gpu` pool's steps can use: take that out")
     return pool
 
@@ -99,7 +112,7 @@ def _of_known_steps(given: Any) -> Any:
 
 def _spread_only_on_gpus(steps: dict[str, Pool]) -> dict[str, Pool]:
     for name, changes in steps.items():
-        if STEP_POOLS[name] == "cpu" and changes.needs_job:
+        if STEP_POOLS[name] == "cpu" and changes.is_gang:
             raise ValueError(f"gives `nodes` or a `queue` to `{name}`, which runs in one CPU pod: take that out")
     return steps
 

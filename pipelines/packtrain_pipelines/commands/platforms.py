@@ -2,8 +2,6 @@
 
 import json
 import re
-import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -11,24 +9,21 @@ from typing import Annotated
 
 import typer
 
-from packtrain.errors import BadInput, Failure
+from packtrain.errors import BadInput
 from packtrain.progress import say
 from packtrain.settings.recipe import Recipe
 from packtrain.settings.yaml_files import dump_yaml
 from packtrain.steps.graph import steps_for
-from packtrain.steps.journal import Journal
 from packtrain.store.files import Location
 from packtrain_pipelines.argo import templates
-from packtrain_pipelines.backends import Job, Platform, Run, object_name
+from packtrain_pipelines.backends import Job, Platform, object_name
 from packtrain_pipelines.cluster import DEFAULT_IMAGE, Cluster, load_cluster
 from packtrain_pipelines.commands import options
 from packtrain_pipelines.commands.options import reporting_failure
 from packtrain_pipelines.cron import Cron
 from packtrain_pipelines.recipe_files import DEFAULT_RECIPE, load_recipe
 from packtrain_pipelines.staging import Staging, is_local
-
-POLL_SECONDS = 5
-PATIENCE_SECONDS = 600  # for a platform that stops answering while a run is followed
+from packtrain_pipelines.waiting import Waiter
 
 
 class Target(StrEnum):
@@ -87,7 +82,8 @@ def submit(
         run = platform.submit(_job(loaded, recipe, store, until, settings, self_contained=False))
         print(f"Run:    {run.link}", flush=True)
         if wait:
-            _tell_result(_follow(platform, run), Location.of(store) / "runs" / run.id, loaded.name)
+            steps = [step.name for step in steps_for(loaded, until)]
+            print(Waiter(platform, run, Location.of(store) / "runs" / run.id, steps).wait(loaded.name))
 
 
 def schedule(
@@ -166,32 +162,6 @@ def _connect(target: Target, cluster: Cluster, host: str | None) -> Platform:
     return Kubeflow(cluster, host)
 
 
-def _follow(platform: Platform, run: Run) -> str:
-    say("Waiting for it to end. Stopping this command leaves it running.")
-    answered = time.monotonic()
-    while True:
-        try:
-            if ending := platform.ending(run):
-                return ending
-            answered = time.monotonic()
-        except Failure as failure:
-            if isinstance(failure, BadInput) or time.monotonic() - answered > PATIENCE_SECONDS:
-                raise Failure(f"The run may still be going, but is followed no longer. {failure}") from None
-        time.sleep(POLL_SECONDS)
-
-
-def _tell_result(ending: str, run_folder: Location, name: str) -> None:
-    journal, summary, refused = Journal(run_folder), None, False
-    with suppress(Failure, OSError):  # only the pods need a key to the store
-        if run_folder.is_folder():
-            summary, refused = journal.summarise(), journal.was_refused()
-            summary.find_report(run_folder)
-    if ending != "succeeded":
-        cause = summary.error if summary and summary.error else "The log of the pod that failed has the cause."
-        raise (BadInput if refused else Failure)(f"The run ended as `{ending}`. {cause}")
-    print(summary.outcome(name) if summary and not summary.error else "The run succeeded.")
-
-
 def _change_schedule(platform: Platform, name: str, pause: bool, delete: bool) -> None:
     if not (platform.delete(name) if delete else platform.pause(name, pause)):
         raise BadInput(f"There is no schedule {object_name(name)}: give the recipe and the cluster file that made it.")
@@ -201,9 +171,9 @@ def _change_schedule(platform: Platform, name: str, pause: bool, delete: bool) -
 def _schedule_text(target: Target, job: Job, cron: Cron) -> str:
     if target is Target.argo:
         return dump_yaml(templates.cron_workflow(job, cron))
-    from packtrain_pipelines.kubeflow.client import recurring_run
+    from packtrain_pipelines.kubeflow.schedules import posted_schedule
 
-    return json.dumps(recurring_run(job, cron), indent=2) + "\n"
+    return json.dumps(posted_schedule(job, cron), indent=2) + "\n"
 
 
 def _write(file: Path, text: str) -> None:

@@ -1,1 +1,1 @@
-"""A step on several GPUs or nodes. For several nodes, or a queue, the step's pod runs a Kubernetes Job."""
+"""A step's work, as a Kubernetes Job. The pod that the platform starts for the step is small, and only sees to that."""

@@ -18,13 +18,18 @@ from packtrain_pipelines.cluster.pod_fields import Object
 
 PAUSE_SECONDS = 2
 _CONNECT_SECONDS, _ANSWER_SECONDS = 5, 60
-_METHODS = {"create": "POST", "delete": "DELETE"}
+_METHODS = {"create": "POST", "delete": "DELETE", "patch": "PATCH"}
+_ROOTS = {"jobs": "/apis/batch/v1", "workflows": "/apis/argoproj.io/v1alpha1"}
 
 Result = TypeVar("Result")
 
 
 class Unreachable(Failure):
     """The server gave no answer, or asked to be tried later."""
+
+
+class Forbidden(BadInput):
+    """The service account lacks a right."""
 
 
 class _Overtaken(Exception):
@@ -54,10 +59,27 @@ class Api:
         """None if its name is taken."""
         return self._call("create", resource, body=body)
 
+    def patch(self, resource: str, item: Object, changes: Object) -> Object | None:
+        """None if it has changed since it was read, or is gone."""
+        unchanged = {"metadata": {"resourceVersion": item["metadata"]["resourceVersion"]}}
+        return self._call("patch", resource, item["metadata"]["name"], body=changes | unchanged)
+
     def delete(self, resource: str, item: Object) -> None:
         """Not a later one of its name. Nor does it wait for dependents, since a pod on a lost machine never goes."""
         options = {"propagationPolicy": "Background", "preconditions": {"uid": item["metadata"]["uid"]}}
         self._call("delete", resource, item["metadata"]["name"], body=options)
+
+    def refusal_of_pod(self, template: Object) -> str | None:
+        """Ask, by a dry run, why the server would refuse a pod of this template."""
+        pod = template | {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | {"name": "dry-run"}}
+        try:
+            self._open("create", "pods", "", {"dryRun": "All"}, pod).drain_conn()
+        except ApiException as refusal:
+            reason = reason_of(refusal)
+            return reason if refusal.status in (400, 403, 422) and not _lacks_a_right(reason) else None
+        except HTTPError:
+            return None
+        return None
 
     def lines(self, verb: str, resource: str, name: str = "", **query: object) -> Iterator[bytes]:
         """A watch or a log as it comes. It is tried once, since only the caller knows where to go on from."""
@@ -94,11 +116,11 @@ class Api:
         self, verb: str, resource: str, name: str, query: Object | None = None, body: Object | None = None
     ) -> Any:
         kind, _, part = resource.partition("/")
-        root = "/apis/batch/v1" if kind == "jobs" else "/api/v1"
         return self.client.call_api(
-            "/".join(filter(None, (root, "namespaces", self.namespace, kind, name, part))),
+            "/".join(filter(None, (_ROOTS.get(kind, "/api/v1"), "namespaces", self.namespace, kind, name, part))),
             _METHODS.get(verb, "GET"),
             query_params=list((query or {}).items()),
+            header_params={"Content-Type": "application/merge-patch+json"} if verb == "patch" else None,
             body=body,
             auth_settings=["BearerToken"],
             _return_http_data_only=True,
@@ -118,10 +140,15 @@ class Api:
     def _meaning(self, status: int, reason: str, action: str) -> Exception:
         if status in (404, 409):
             return _Overtaken()
-        if status == 403 and re.search(r"cannot \w+ resource", reason):  # not a quota's refusal, or a policy's
-            cure = "bind it to the Role `packtrain-jobs` of manifests/base"
-            return BadInput(f"The step's service account may not {action} in `{self.namespace}`: {cure}.")
+        if status == 403 and _lacks_a_right(reason):
+            cure = "apply this version's manifests, and run as their account `packtrain`"
+            return Forbidden(f"The step's service account may not {action} in `{self.namespace}`: {cure}.")
         if status in (400, 422):
             return BadInput(f"Kubernetes refused to {action} ({reason}): correct the cluster file.")
         kind = Failure if status == 403 else Unreachable
         return kind(f"Kubernetes refused to {action} ({reason}): see to that, and run again.")
+
+
+def _lacks_a_right(reason: str) -> bool:
+    """Tell RBAC's refusal from a quota's or a policy's, which has the same status."""
+    return bool(re.search(r"cannot \w+ resource", reason))

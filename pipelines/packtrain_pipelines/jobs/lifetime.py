@@ -1,7 +1,7 @@
 """Who makes a step's Job, who takes it over, and who deletes it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -9,14 +9,16 @@ from packtrain.errors import Failure
 from packtrain.progress import say
 from packtrain_pipelines.cluster.pod_fields import Object
 from packtrain_pipelines.jobs.api import PAUSE_SECONDS, Api, Unreachable
-from packtrain_pipelines.jobs.objects import RUN_LABEL, condition, failure_of, service_of
+from packtrain_pipelines.jobs.following import LAST_WORDS_SECONDS
+from packtrain_pipelines.jobs.objects import RUN_LABEL, failure_of, service_of
+from packtrain_pipelines.jobs.pods import Node
 
 _VACATING_SECONDS = 300
 _PARTING_SECONDS = 10  # for each of a few requests, within a pod's grace period
 
 
 @contextmanager
-def holding(api: Api, wanted: Object, own_pod: str) -> Iterator[Object]:
+def holding(api: Api, wanted: Object, run_goes_on: Callable[[Api], bool]) -> Iterator[Object]:
     """The running Job. It is deleted afterwards, unless a retry of the step can take it over."""
     job, keep = None, False
     try:
@@ -28,8 +30,9 @@ def holding(api: Api, wanted: Object, own_pod: str) -> Iterator[Object]:
         keep = True
         raise
     except SystemExit:  # SIGTERM
+        keep = True  # in doubt, leave it to the exit handler
         with parting(api) as brief:
-            keep = _is_evicted(brief.get("pods", own_pod))
+            keep = run_goes_on(brief)
             job = job or brief.get("jobs", wanted["metadata"]["name"])  # if the signal came as it was being made
         raise
     finally:
@@ -62,6 +65,7 @@ def _adopt_or_create(api: Api, wanted: Object) -> Object:
     while time.monotonic() < deadline:
         found = api.get("jobs", name)
         if found is None:
+            _await_last_checkpoint(api, name)
             if created := api.create("jobs", wanted):
                 say(f"Created the Job {name}.")
                 return created
@@ -77,6 +81,11 @@ def _adopt_or_create(api: Api, wanted: Object) -> Object:
     raise Failure(f"The last Job {name} is still being deleted: see what its finalizers wait for, and run again.")
 
 
-def _is_evicted(pod: Object | None) -> bool:
-    """One that is gone has been given up on, and its Job may be its successor's by now."""
-    return pod is None or condition(pod, "DisruptionTarget") is not None
+def _await_last_checkpoint(api: Api, name: str) -> None:
+    """The pods of the Job before may be saving one still, and its steps would be trained twice."""
+    deadline = time.monotonic() + LAST_WORDS_SECONDS
+    while time.monotonic() < deadline:
+        pods = api.list("pods", labelSelector=f"job-name={name}")["items"]
+        if not any(Node(pod).state("running") is not None for pod in pods):
+            return
+        time.sleep(PAUSE_SECONDS)

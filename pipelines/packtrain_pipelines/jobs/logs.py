@@ -7,7 +7,7 @@ from contextlib import suppress
 from packtrain.errors import Failure
 from packtrain.progress import say
 from packtrain_pipelines.jobs.api import PAUSE_SECONDS, Api, Unreachable
-from packtrain_pipelines.jobs.objects import CONTAINER
+from packtrain_pipelines.jobs.own_pod import CONTAINER
 from packtrain_pipelines.jobs.pods import Node
 
 _DRAIN_SECONDS = 5
@@ -27,6 +27,11 @@ class Logs:
             if node.has_ended and node.name in self._copies:
                 self._copies[node.name].ended.set()
 
+    @property
+    def last_line(self) -> str:
+        """The newest line of node 0, whose first rank tells the progress."""
+        return next((copy.last_line for copy in reversed(self._copies.values()) if copy.node.index == 0), "")
+
     def drain(self) -> None:
         """Wait for the last lines of those that have ended, and copy no more, so that the step has the last word."""
         deadline = time.monotonic() + _DRAIN_SECONDS
@@ -41,7 +46,8 @@ class Logs:
 class _Copy(threading.Thread):
     def __init__(self, api: Api, node: Node) -> None:
         super().__init__(daemon=True)
-        self._api, self._node, self._last_time = api, node, ""
+        self._api, self.node = api, node
+        self._last_time = self.last_line = ""
         self.ended, self.wanted = threading.Event(), True
 
     def run(self) -> None:
@@ -60,13 +66,14 @@ class _Copy(threading.Thread):
         copied_until = self._last_time
         query = {"container": CONTAINER, "follow": "true", "timestamps": "true"}
         since = {"sinceTime": copied_until} if copied_until else {}  # the server rounds it down to a second
-        for line in self._api.lines("get", "pods/log", self._node.name, **query, **since):
+        for line in self._api.lines("get", "pods/log", self.node.name, **query, **since):
             written, _, text = line.decode(errors="replace").rstrip("\n").partition(" ")
             if written[:1].isdigit() and written > copied_until:  # a kubelet's own complaint has no time
                 self._last_time = written
+                self.last_line = text.strip()
                 self._say(text)
 
     def _say(self, text: str) -> None:
         with _ONE_AT_A_TIME:
             if self.wanted:
-                say(f"[node {self._node.index}] {text}")
+                say(text if self.node.alone else f"[node {self.node.index}] {text}")

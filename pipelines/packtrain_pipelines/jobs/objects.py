@@ -1,63 +1,33 @@
-"""A step's Job and its Service. The Job is compiled as a template, which the step's pod completes."""
+"""A step's Job and its Service."""
 
-import copy
 import secrets
+from typing import NamedTuple
 
-from packtrain.steps.plan import Plan
 from packtrain.store.documents import digest
 from packtrain.store.files import Location
-from packtrain_pipelines.cluster import Cluster, Pool
-from packtrain_pipelines.cluster.pod_fields import POD_SECURITY, Object, container, nodes_and_volumes
-from packtrain_pipelines.form import shield
+from packtrain_pipelines.cluster import Pool
+from packtrain_pipelines.cluster.pod_fields import Object
+from packtrain_pipelines.jobs.own_pod import OwnPod, reference
 
-CONTAINER = "main"  # as Argo and KFP name a step's, too
-RUN_LABEL, QUEUE_LABEL = "packtrain/run", "kueue.x-k8s.io/queue-name"
+RUN_LABEL, STEP_LABEL, QUEUE_LABEL = "packtrain/run", "packtrain/step", "kueue.x-k8s.io/queue-name"
+NO_SIDECAR = {"sidecar.istio.io/inject": "false"}  # it would outlive the ranks, and stand between them
 
 _PORT = 29500
 _KEPT_SECONDS = 3600  # after it has ended, if no pod is left to delete it
-_NO_SIDECAR = {"sidecar.istio.io/inject": "false"}  # it would outlive the ranks, and stand between them
 
 
-def job_template(pool: Pool, cluster: Cluster) -> Object:
-    labels = {"app.kubernetes.io/name": "packtrain"}
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"labels": labels | ({QUEUE_LABEL: pool.queue} if pool.queue else {})},
-        "spec": {
-            "completionMode": "Indexed",
-            "completions": pool.nodes,
-            "parallelism": pool.nodes,
-            "backoffLimit": 0,  # ranks can only start together, so it is the step that is retried
-            "activeDeadlineSeconds": cluster.deadline_seconds,
-            "ttlSecondsAfterFinished": _KEPT_SECONDS,
-            "suspend": pool.queue is not None,
-            "template": {
-                "metadata": {
-                    "labels": labels | pool.labels | _NO_SIDECAR,
-                    "annotations": pool.annotations | _NO_SIDECAR,
-                },
-                "spec": _pod_spec(pool, cluster),
-            },
-        },
-    }
+class Work(NamedTuple):
+    """What a Job is to do."""
 
+    run_folder: Location
+    step: str
+    arguments: list[str]  # of `packtrain-step`
+    fingerprint: str = ""
 
-def _pod_spec(pool: Pool, cluster: Cluster) -> Object:
-    arguments = [f"--processes={pool.processes}", f"--nodes={pool.nodes}", "--node=$(JOB_COMPLETION_INDEX)"]
-    main = {"name": CONTAINER, "image": pool.image, "terminationMessagePolicy": "FallbackToLogsOnError"}
-    return {
-        "restartPolicy": "Never",
-        "automountServiceAccountToken": False,
-        "securityContext": POD_SECURITY,
-        "containers": [main | container(arguments, pool, cluster)],
-        **nodes_and_volumes(pool),
-    }
-
-
-def job_name(plan: Plan, step: str) -> str:
-    """The same for each attempt at a step."""
-    return f"packtrain-{step}-{digest([str(plan.folder), plan.fingerprints[step]])[:10]}"
+    @property
+    def job_name(self) -> str:
+        """The same for each attempt at the work."""
+        return f"packtrain-{self.step}-{digest([str(self.run_folder), self.arguments, self.fingerprint])[:10]}"
 
 
 def run_label(run_folder: Location) -> str:
@@ -65,20 +35,42 @@ def run_label(run_folder: Location) -> str:
     return digest(str(run_folder))[:32]
 
 
-def completed_job(template: Object, plan: Plan, step: str, own_pod: Object) -> Object:
-    job, name = copy.deepcopy(template), job_name(plan, step)
-    job["metadata"] |= {"name": name, "ownerReferences": [_owner_for(own_pod)]}
-    job["metadata"]["labels"][RUN_LABEL] = run_label(plan.folder)
-    spec, own = job["spec"]["template"]["spec"], own_pod["spec"]
-    spec |= {key: own[key] for key in ("serviceAccountName", "imagePullSecrets") if key in own}
-    (main,) = spec["containers"]
-    main["image"] = main["image"] or next(each["image"] for each in own["containers"] if each["name"] == CONTAINER)
-    main["args"] = [step, f"--plan={shield(str(plan.folder))}", *main["args"]]
-    if job["spec"]["completions"] > 1:
+def job_for(work: Work, pool: Pool, own_pod: OwnPod, deadline_seconds: int) -> Object:
+    labels = {"app.kubernetes.io/name": "packtrain", RUN_LABEL: run_label(work.run_folder), STEP_LABEL: work.step}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": work.job_name,
+            "labels": labels | ({QUEUE_LABEL: pool.queue} if pool.queue else {}),
+            "ownerReferences": [own_pod.owner],
+        },
+        "spec": {
+            "completionMode": "Indexed",
+            "completions": pool.nodes,
+            "parallelism": pool.nodes,
+            "backoffLimit": 0,  # ranks can only start together, so it is the whole Job that is retried
+            "activeDeadlineSeconds": deadline_seconds,
+            "ttlSecondsAfterFinished": _KEPT_SECONDS,
+            "suspend": pool.queue is not None,
+            "template": {
+                "metadata": {"labels": labels | pool.labels | NO_SIDECAR, "annotations": pool.annotations | NO_SIDECAR},
+                "spec": _worker_spec(work, pool, own_pod),
+            },
+        },
+    }
+
+
+def _worker_spec(work: Work, pool: Pool, own_pod: OwnPod) -> Object:
+    arguments = [work.step, "--worker", *work.arguments, f"--gpus={pool.gpus}", f"--nodes={pool.nodes}"]
+    fields: Object = {"restartPolicy": "Never", "automountServiceAccountToken": False}
+    if pool.nodes > 1:
         # A Service of its own: that of the Job which this one replaces may still be there, about to be collected.
-        spec["subdomain"] = f"{name}-{secrets.token_hex(3)}"
-        main["args"].append(f"--leader={name}-0.{spec['subdomain']}:{_PORT}")
-    return job
+        fields["subdomain"] = f"{work.job_name}-{secrets.token_hex(3)}"
+        arguments += ["--node=$(JOB_COMPLETION_INDEX)", f"--leader={work.job_name}-0.{fields['subdomain']}:{_PORT}"]
+    spec = own_pod.spec_like(arguments, pool)
+    spec["containers"][0]["terminationMessagePolicy"] = "FallbackToLogsOnError"
+    return spec | fields
 
 
 def service_of(job: Object) -> Object | None:
@@ -88,7 +80,7 @@ def service_of(job: Object) -> Object | None:
     return {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": {"name": name, "ownerReferences": [_reference("batch/v1", "Job", job["metadata"])]},
+        "metadata": {"name": name, "ownerReferences": [reference("batch/v1", "Job", job["metadata"])]},
         "spec": {
             "clusterIP": "None",
             "publishNotReadyAddresses": True,
@@ -106,15 +98,3 @@ def condition(item: Object, *kinds: str) -> Object | None:
 def failure_of(job: Object) -> Object | None:
     """`Failed` comes only when all its pods have stopped, which one on a lost machine never does."""
     return condition(job, "FailureTarget", "Failed")
-
-
-def _owner_for(pod: Object) -> Object:
-    """The Workflow, which KFP's runs are too: it outlasts a retry's change of pods."""
-    for owner in pod["metadata"].get("ownerReferences", ()):
-        if owner["kind"] == "Workflow":
-            return _reference(owner["apiVersion"], owner["kind"], owner)
-    return _reference("v1", "Pod", pod["metadata"])
-
-
-def _reference(api_version: str, kind: str, names: Object) -> Object:
-    return {"apiVersion": api_version, "kind": kind, "name": names["name"], "uid": names["uid"]}

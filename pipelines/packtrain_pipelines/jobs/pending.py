@@ -1,22 +1,32 @@
-"""Why a Job's pods have not started."""
+"""Why a Job's pods have not started, and whether they ever will."""
 
 import re
+from typing import NamedTuple
 
+from kubernetes.utils import parse_quantity
+
+from packtrain_pipelines.argo.status import cannot_start
 from packtrain_pipelines.cluster.pod_fields import Object
-from packtrain_pipelines.jobs.api import Api
+from packtrain_pipelines.jobs.api import Api, Forbidden
 from packtrain_pipelines.jobs.objects import QUEUE_LABEL
 from packtrain_pipelines.jobs.pods import Node
 
 
-def what_is_awaited(api: Api, job: Object, nodes: list[Node]) -> list[str]:
+class Wait(NamedTuple):
+    note: str
+    hopeless: bool = False  # unlike a wait for a node, a queue or room in a quota, it needs someone to mend it
+
+
+def what_is_awaited(api: Api, job: Object, nodes: list[Node]) -> list[Wait]:
     if job["spec"].get("suspend"):
         queue = job["metadata"]["labels"].get(QUEUE_LABEL)
-        return [f"The Job waits in the queue `{queue}`." if queue else "The Job is suspended."]
+        return [Wait(f"The Job waits in the queue `{queue}`." if queue else "The Job is suspended.")]
     present = [node for node in nodes if not node.is_deleted]
-    notes = [f"{node} is pending: {reason}." for node in present if (reason := why_pending(node))]
+    reasons = [(node, reason) for node in present if (reason := why_pending(node))]
+    waits = [Wait(f"{node} is pending: {reason}.", cannot_start(reason)) for node, reason in reasons]
     if len(present) < job["spec"]["completions"] and (refusal := _last_refusal(api, job)):
-        notes.append(f"The Job cannot make a pod: {refusal}.")
-    return notes
+        waits.append(refusal)
+    return waits
 
 
 def why_pending(node: Node) -> str | None:
@@ -28,10 +38,22 @@ def why_pending(node: Node) -> str | None:
     return None
 
 
-def _last_refusal(api: Api, job: Object) -> str | None:
+def _last_refusal(api: Api, job: Object) -> Wait | None:
     """That of a quota or an admission policy, which is told only in an event."""
     about = f"involvedObject.uid={job['metadata']['uid']},reason=FailedCreate"
-    if not (events := api.list("events", fieldSelector=about)["items"]):
+    try:
+        events = api.list("events", fieldSelector=about)["items"]
+        message = max(events, key=lambda event: event.get("lastTimestamp") or "")["message"] if events else None
+    except Forbidden:  # KFP's `pipeline-runner` may not read events, but may create pods
+        message = api.refusal_of_pod(job["spec"]["template"])
+    if not message:
         return None
-    last = max(events, key=lambda event: event.get("lastTimestamp") or "")
-    return re.sub(r'^.*pods "[^"]*" is forbidden: ', "", last["message"]).rstrip(".")  # each try has a new name
+    reason = re.sub(r'^.*pods "[^"]*" is forbidden: ', "", message).rstrip(".")  # each try has a new name
+    return Wait(f"The Job cannot make a pod: {reason}.", not _fits_the_quota_later(reason))
+
+
+def _fits_the_quota_later(reason: str) -> bool:
+    if not (found := re.search(r"exceeded quota: .*, requested: (\S+), used: \S+, limited: (\S+)", reason)):
+        return False
+    requested, limited = (dict(pair.split("=") for pair in amounts.split(",")) for amounts in found.groups())
+    return all(parse_quantity(amount) <= parse_quantity(limited[name]) for name, amount in requested.items())

@@ -1,38 +1,62 @@
-"""Where a step's own pod runs, and what it is told at compile time about the ranks that it is to start."""
+"""Where the platform's own pods run, and what each is told at compile time about the Job that it is to start."""
 
-import json
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
+from pydantic import BaseModel
+
+from packtrain.steps.graph import PLAN, steps_of
 from packtrain_pipelines.cluster import STEP_POOLS, Cluster, Pool
 from packtrain_pipelines.form import shield
-from packtrain_pipelines.jobs.objects import job_template
 
-PROCESSES_VARIABLE, JOB_VARIABLE = "PACKTRAIN_PROCESSES", "PACKTRAIN_JOB"
-POD_VARIABLE, NAMESPACE_VARIABLE = "PACKTRAIN_POD", "PACKTRAIN_NAMESPACE"
-_OWN_FIELDS = {POD_VARIABLE: "metadata.name", NAMESPACE_VARIABLE: "metadata.namespace"}
+CHECK_IMAGE, FINISH = "check-image", "finish"  # the pods before and after the steps
+JOB_VARIABLE, POD_VARIABLE, NAMESPACE_VARIABLE = "PACKTRAIN_JOB", "PACKTRAIN_POD", "PACKTRAIN_NAMESPACE"
+OWN_FIELDS = {POD_VARIABLE: "metadata.name", NAMESPACE_VARIABLE: "metadata.namespace"}  # from the downward API
+
+
+class JobSettings(BaseModel):
+    """The part of the cluster file that one step's Job needs."""
+
+    pool_name: str
+    pool_keys: dict[str, Any]  # only those that were given, so that the others go on following `gpus`
+    retries: int
+    deadline_seconds: int
+
+    @classmethod
+    def of(cls, step: str, cluster: Cluster, pool_name: str) -> Self:
+        pool = cluster.pool_of(step) if pool_name == STEP_POOLS[step] else cluster.pool(pool_name)
+        keys = pool.model_dump(exclude_unset=True)
+        return cls(
+            pool_name=pool_name, pool_keys=keys, retries=cluster.retries, deadline_seconds=cluster.deadline_seconds
+        )
+
+    def pool(self, step: str, resources: Cluster) -> Pool:
+        """The step's pool, under what the form's `resources` change."""
+        pool = type(resources.pool(self.pool_name)).model_validate(self.pool_keys)
+        pool = pool.changed_by(resources.pool(self.pool_name))
+        return pool.changed_by(resources.steps[step]) if step in resources.steps else pool
 
 
 class Placement(NamedTuple):
     pool: Pool
     env: dict[str, str] = {}
-    own_fields: dict[str, str] = {}  # variables from the downward API
 
 
-def step_placement(step: str, cluster: Cluster, pool: Pool | None = None) -> Placement:
-    """`pool` takes the place of the step's own."""
-    pool = pool or cluster.pool_of(step)
-    if STEP_POOLS[step] == "cpu":
-        return Placement(pool)
-    if not pool.needs_job:
-        return Placement(pool, {PROCESSES_VARIABLE: str(pool.processes)} if pool.processes > 1 else {})
-    waiting = cluster.pools.cpu.small
-    if not pool.image:  # the Job takes this pod's image, which then must not be the CPU pool's own
-        waiting = waiting.model_copy(update={"image": None})
-    job = shield(json.dumps(job_template(pool, cluster)), quotes_too=True)
-    return Placement(waiting, {JOB_VARIABLE: job}, _OWN_FIELDS)
+def small_placement(cluster: Cluster, image: str | None) -> Placement:
+    """For a pod that starts no Job. No `image` means the form's."""
+    return Placement(cluster.pools.cpu.small.model_copy(update={"image": image}))
 
 
-def exit_handler_placement(cluster: Cluster, pool: Pool) -> Placement:
-    """It looks for Jobs only if there can be some, so that other runs need no right to."""
-    has_jobs = any(cluster.pool_of(step).needs_job for step in STEP_POOLS)
-    return Placement(pool, own_fields=_OWN_FIELDS if has_jobs else {})
+def step_placement(step: str, cluster: Cluster, pool_name: str | None = None) -> Placement:
+    """`pool_name` takes the place of the step's own pool."""
+    settings = JobSettings.of(step, cluster, pool_name or STEP_POOLS[step])
+    # Workers with no image of their own take this pod's, which then must not be the CPU pool's.
+    image = cluster.pools.cpu.image if settings.pool_keys.get("image") else None
+    return small_placement(cluster, image)._replace(env={JOB_VARIABLE: shield(settings.model_dump_json(), True)})
+
+
+def image_checks(pipeline: str, cluster: Cluster) -> dict[str, Placement]:
+    """A task for each image that the platform's pods have, by name. Nothing else would notice a wrong one."""
+    steps = (PLAN, *(step.name for step in steps_of(pipeline)))
+    images = dict.fromkeys(step_placement(step, cluster).pool.image for step in steps)
+    names = (CHECK_IMAGE, f"{CHECK_IMAGE}-2")
+    return {name: small_placement(cluster, image) for name, image in zip(names, images, strict=False)}

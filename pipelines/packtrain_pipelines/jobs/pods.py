@@ -2,11 +2,11 @@
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packtrain_pipelines.cluster.pod_fields import Object
 from packtrain_pipelines.jobs.api import Api, Unreachable
-from packtrain_pipelines.jobs.objects import CONTAINER
+from packtrain_pipelines.jobs.own_pod import CONTAINER
 
 WATCH_SECONDS = 2
 
@@ -17,10 +17,12 @@ class Node:
 
     pod: Object
     gone: bool = False
+    alone: bool = False  # the Job has no other
 
     def __str__(self) -> str:
         machine = self.pod["spec"].get("nodeName")
-        return f"Node {self.index} (pod {self.name}{f' on {machine}' if machine else ''})"
+        where = f"pod {self.name} on {machine}" if machine else f"pod {self.name}"
+        return f"The {where}" if self.alone else f"Node {self.index} ({where})"
 
     @property
     def name(self) -> str:
@@ -51,6 +53,7 @@ class Node:
 class Nodes:
     def __init__(self, api: Api, job: Object) -> None:
         self._api = api
+        self._alone = job["spec"]["completions"] == 1
         self._selector = ",".join(f"{key}={value}" for key, value in job["spec"]["selector"]["matchLabels"].items())
         self._version: str | None = None
         self._by_name: dict[str, Node] = {}  # oldest first
@@ -90,7 +93,7 @@ class Nodes:
         self._version = listing["metadata"].get("resourceVersion")
 
     def _note(self, node: Node) -> None:
-        self._by_name[node.name] = node
+        self._by_name[node.name] = replace(node, alone=self._alone)
         succeeded = (node.state("terminated") or {}).get("exitCode") == 0
         if (node.has_ended or node.is_deleted) and not succeeded:
             self._stopping.setdefault(node.name, len(self._stopping))

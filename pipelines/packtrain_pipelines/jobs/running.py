@@ -1,44 +1,81 @@
-"""A step that its pod has a Job do."""
+"""A step's pod on a cluster: it has a Job do the work, and sees that the platform will retry it and clean up."""
 
-import json
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 from packtrain.errors import BadInput, Failure
-from packtrain.steps.execution import StepResult, reuse
-from packtrain.steps.plan import Plan
+from packtrain.steps.journal import Journal
 from packtrain.store.files import Location
-from packtrain_pipelines.form import unshield
+from packtrain_pipelines.argo.status import Workflow
+from packtrain_pipelines.cluster import Pool
+from packtrain_pipelines.cluster.pod_fields import Object
 from packtrain_pipelines.jobs.api import Api
-from packtrain_pipelines.jobs.following import Follower
+from packtrain_pipelines.jobs.following import CannotStart, Follower
 from packtrain_pipelines.jobs.lifetime import delete_jobs_of_run, holding, parting
-from packtrain_pipelines.jobs.objects import completed_job, job_name, run_label
-from packtrain_pipelines.jobs.placement import JOB_VARIABLE, NAMESPACE_VARIABLE, POD_VARIABLE
+from packtrain_pipelines.jobs.objects import Work, job_for, run_label
+from packtrain_pipelines.jobs.own_pod import OwnPod
+from packtrain_pipelines.jobs.placement import NAMESPACE_VARIABLE, POD_VARIABLE
 
 
-def run_as_job(plan: Plan, step: str) -> StepResult:
-    if POD_VARIABLE not in os.environ:
-        raise BadInput(f"The step `{step}` has `nodes` or a `queue`, but is not in a pod: run it on a cluster.")
-    api, own_name = Api.of(os.environ[NAMESPACE_VARIABLE]), os.environ[POD_VARIABLE]
-    if found := reuse(plan, step):
-        return found.model_copy(update={"reused": not _clear_away(api, job_name(plan, step))})
-    if not (own_pod := api.get("pods", own_name)):
-        raise Failure(f"The pod {own_name} has been deleted: run again.")
-    wanted = completed_job(json.loads(unshield(os.environ[JOB_VARIABLE])), plan, step, own_pod)
-    with holding(api, wanted, own_name) as job:
-        failure = Follower(api, job).wait()
-    if made := reuse(plan, step):  # whatever became of the Job after rank 0 had published
-        return made.model_copy(update={"reused": False})
-    raise failure or Failure(f"The Job of `{step}` ended, but the store has no artifact from it: run again.")
+@dataclass(frozen=True)
+class InCluster:
+    api: Api
+    pod_name: str
 
+    @classmethod
+    def of_this_pod(cls) -> Self:
+        return cls(Api.of(os.environ[NAMESPACE_VARIABLE]), os.environ[POD_VARIABLE])
 
-def delete_jobs(run_folder: Location) -> None:
-    delete_jobs_of_run(Api.of(os.environ[NAMESPACE_VARIABLE]), run_label(run_folder))
+    @cached_property
+    def own_pod(self) -> OwnPod:
+        if not (manifest := self.api.get("pods", self.pod_name)):
+            raise Failure(f"The pod {self.pod_name} has been deleted.")
+        return OwnPod(manifest)
 
+    def workflow(self, api: Api | None = None) -> Workflow | None:
+        owner = self.own_pod.owner
+        found = (api or self.api).get("workflows", owner["name"]) if owner["kind"] == "Workflow" else None
+        return Workflow(found) if found else None
 
-def _clear_away(api: Api, name: str) -> bool:
-    """Whether there was a Job, which then did the work between two attempts."""
-    with parting(api) as brief:
-        if job := brief.get("jobs", name):
-            brief.delete("jobs", job)
-            return True
-    return False
+    def change_workflow(self, changes_to: Callable[[Workflow], Object]) -> None:
+        """Patch the spec as it is now, so as never to undo a Terminate or another step's change."""
+        while (workflow := self.workflow()) and (changes := changes_to(workflow)):
+            if self.api.patch("workflows", workflow.manifest, {"spec": changes}):
+                return
+
+    def run_job(self, work: Work, pool: Pool, deadline_seconds: int) -> Failure | None:
+        """Make one attempt, and give the reason if the Job did not complete."""
+        wanted, journal = job_for(work, pool, self.own_pod, deadline_seconds), Journal(work.run_folder)
+        try:
+            with holding(self.api, wanted, self._run_goes_on) as job:
+                return Follower(self.api, job, lambda state: journal.note_progress(work.step, state)).wait()
+        except CannotStart as stuck:
+            if "ImagePull" in str(stuck) and not pool.image:  # this pod runs that image, so the registry is down
+                return stuck
+            return BadInput(f"{stuck} Mend that, and run again.")
+
+    def clear_away(self, work: Work) -> bool:
+        """Whether there was a Job, which then did the work between two attempts."""
+        with parting(self.api) as brief:
+            if job := brief.get("jobs", work.job_name):
+                brief.delete("jobs", job)
+                return True
+        return False
+
+    def delete_jobs(self, run_folder: Location) -> None:
+        delete_jobs_of_run(self.api, run_label(run_folder))
+
+    def is_terminated(self) -> bool:
+        """Tell whether `argo terminate` is ending the run."""
+        with parting(self.api) as brief:
+            workflow = self.workflow(brief)
+            return bool(workflow and workflow.skips_exit_handler)
+        return False
+
+    def _run_goes_on(self, api: Api) -> bool:
+        """On SIGTERM: tell this pod's preemption from the end of its run."""
+        workflow = self.workflow(api)
+        return bool(workflow and not workflow.is_stopping)

@@ -1,7 +1,7 @@
 """The steps as KFP components. Give each task to `configure`, which turns KFP's cache off.
 
 KFP copies a function's source into the pod, so each imports what it uses. Steps find their inputs through the plan:
-order them with `.after`.
+order them with `.after`, or give each the `plan` that the one before it hands on.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,18 @@ from kfp import dsl
 from kfp.dsl import HTML, Metrics, Output, PipelineTaskFinalStatus
 
 from packtrain_pipelines.cluster import DEFAULT_IMAGE
+
+
+@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
+def check_image(service_account: str = "") -> None:
+    """Fail the run if packtrain's image has not started within the cluster file's `pull_minutes`. Before `plan`.
+
+    Args:
+        service_account: If given, the account of the run's later pods. `schedule` needs it before KFP 2.17.
+    """
+    from packtrain_pipelines import pod
+
+    pod.check_image(service_account)
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
@@ -23,6 +35,8 @@ def plan(
     until: str = "",
     run: str = "",
     pipeline: str = "",
+    skip_unchanged: bool = True,
+    resources: str = "",
 ) -> str:
     """Pin the model, the data and the baseline, and refuse bad input. Its output is the other steps' `plan`.
 
@@ -35,16 +49,20 @@ def plan(
         settings: Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2
         until: Only this step and those that it needs. Empty: all.
         run: The name of the run's folder in the store. Empty: the time.
-        pipeline: If given, the recipe must be for this pipeline, and the output is empty when nothing has changed.
+        pipeline: If given, the recipe must be for this pipeline.
+        skip_unchanged: With `pipeline`, do all the steps here when nothing has changed, and give an empty output.
+        resources: Changes to the cluster file's pools and steps, as in: pools.gpu.gpus=8
     """
     from packtrain_pipelines import pod
 
     form = {"data": data, "store": store, "recipe": recipe, "model": model, "name": name}
-    return pod.plan(form | {"settings": settings, "until": until}, run, pipeline)
+    return pod.plan(
+        form | {"settings": settings, "until": until, "resources": resources}, run, pipeline, skip_unchanged
+    )
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str)]):
+def prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
     """Read, split, tokenize and pack the data.
 
     Args:
@@ -52,11 +70,11 @@ def prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri
     """
     from packtrain_pipelines import pod
 
-    return (pod.step("prepare", plan).show(metrics),)
+    return pod.step("prepare", plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def sft(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str)]):
+def sft(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
     """Train an adapter, or every weight, on the best answers. After `prepare`.
 
     Args:
@@ -64,11 +82,13 @@ def sft(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", s
     """
     from packtrain_pipelines import pod
 
-    return (pod.step("sft", plan).show(metrics),)
+    return pod.step("sft", plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def merge(plan: str, metrics: Output[Metrics], step: str = "merge-sft") -> NamedTuple("Outputs", [("uri", str)]):
+def merge(plan: str, metrics: Output[Metrics], step: str = "merge-sft") -> NamedTuple(
+    "Outputs", [("uri", str), ("plan", str)]
+):
     """Fold an adapter into its model, as a plain Hugging Face folder. After the step that trained it.
 
     Args:
@@ -77,11 +97,13 @@ def merge(plan: str, metrics: Output[Metrics], step: str = "merge-sft") -> Named
     """
     from packtrain_pipelines import pod
 
-    return (pod.step(step, plan).show(metrics),)
+    return pod.step(step, plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def reward(plan: str, metrics: Output[Metrics], step: str = "reward") -> NamedTuple("Outputs", [("uri", str)]):
+def reward(plan: str, metrics: Output[Metrics], step: str = "reward") -> NamedTuple(
+    "Outputs", [("uri", str), ("plan", str)]
+):
     """Train a model that ranks answers. `reward` comes after `merge-sft`, and `judge` after `prepare`.
 
     Args:
@@ -90,11 +112,11 @@ def reward(plan: str, metrics: Output[Metrics], step: str = "reward") -> NamedTu
     """
     from packtrain_pipelines import pod
 
-    return (pod.step(step, plan).show(metrics),)
+    return pod.step(step, plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def ppo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str)]):
+def ppo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
     """Train the policy against the run's reward. After `reward`.
 
     Args:
@@ -102,11 +124,11 @@ def ppo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", s
     """
     from packtrain_pipelines import pod
 
-    return (pod.step("ppo", plan).show(metrics),)
+    return pod.step("ppo", plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def dpo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str)]):
+def dpo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
     """Train the policy straight from the pairs. After `merge-sft`.
 
     Args:
@@ -114,11 +136,11 @@ def dpo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", s
     """
     from packtrain_pipelines import pod
 
-    return (pod.step("dpo", plan).show(metrics),)
+    return pod.step("dpo", plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def distill(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str)]):
+def distill(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
     """Train a student on a frozen teacher's distribution. After `prepare`.
 
     Args:
@@ -126,11 +148,13 @@ def distill(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri
     """
     from packtrain_pipelines import pod
 
-    return (pod.step("distill", plan).show(metrics),)
+    return pod.step("distill", plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def evaluate(plan: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple("Outputs", [("uri", str)]):
+def evaluate(plan: str, metrics: Output[Metrics], report: Output[HTML]) -> NamedTuple(
+    "Outputs", [("uri", str), ("plan", str)]
+):
     """Compare the new model with its baseline, and write the report. After the last merge and `judge`.
 
     Args:
@@ -138,11 +162,13 @@ def evaluate(plan: str, metrics: Output[Metrics], report: Output[HTML]) -> Named
     """
     from packtrain_pipelines import pod
 
-    return (pod.step("evaluate", plan).show(metrics, report),)
+    return pod.step("evaluate", plan).show(metrics, report), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def promote(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str)]):
+def promote(plan: str, metrics: Output[Metrics]) -> NamedTuple(
+    "Outputs", [("uri", str), ("plan", str), ("verdict", str), ("reason", str)]
+):
     """Make the new model the current version, if it passed the gate. After `evaluate`.
 
     Args:
@@ -150,19 +176,31 @@ def promote(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri
     """
     from packtrain_pipelines import pod
 
-    return (pod.step("promote", plan).show(metrics),)
+    outputs = pod.step("promote", plan)
+    return outputs.show(metrics), plan, outputs.verdict, outputs.reason
+
+
+@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
+def show_verdict(verdict: str, reason: str) -> None:
+    """Put the verdict into the run's graph: the ready pipelines end in two of these, of which one runs.
+
+    Args:
+        verdict: From `promote`.
+        reason: From `promote`.
+    """
+    print(f"{verdict}: {reason}")
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
 def finish(store: str, run: str, status: PipelineTaskFinalStatus, recipe: str = "", name: str = "") -> None:
-    """The exit handler: write the run's summary and tell the webhook, however the run ended.
+    """Close the run from a `dsl.ExitHandler`. `plan` sees to that itself, so this only adds a run that fails before it.
 
     Args:
         store: As given to `plan`.
         run: As given to `plan`.
         recipe: As given to `plan`, to name the model even if that never ran.
-        name: Likewise.
+        name: As given to `plan`, for the same reason.
     """
     from packtrain_pipelines import pod
 
-    pod.finish(store, run, recipe, name)
+    pod.finish(store, run, recipe, name, succeeded=status.state in ("SUCCEEDED", "COMPLETE"))

@@ -1,31 +1,43 @@
 """The graph as a KFP pipeline."""
 
+import copy
 import inspect
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from kfp import compiler, dsl, kubernetes
+from kfp import compiler, dsl
 
-from packtrain.steps.graph import PLAN, steps_of
+from packtrain.steps.graph import PLAN, Step, steps_of
 from packtrain_pipelines.backends import Job, object_name
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.form import DESCRIPTIONS
-from packtrain_pipelines.jobs.placement import exit_handler_placement, step_placement
+from packtrain_pipelines.jobs.placement import CHECK_IMAGE, image_checks, step_placement
 from packtrain_pipelines.kubeflow import components
-from packtrain_pipelines.kubeflow.placement import place_step
+from packtrain_pipelines.kubeflow.placement import place_ours
+
+# A run that refuses its model succeeds, so these tasks' names are what shows the verdict in the graph.
+_VERDICT = "inputs.parameter_values['verdict']"
+_VERDICT_TASKS = {
+    "promoted": f"{_VERDICT} == 'promoted'",
+    "not-promoted": f"{_VERDICT} != 'promoted' && {_VERDICT} != ''",
+}
 
 
 def general_pipeline(pipeline: str) -> Any:
     return build(Job.general(pipeline, Cluster()))
 
 
-def build(job: Job) -> Any:
-    """The job's values are the form's defaults."""
+def build(job: Job, with_deadline: bool = False, service_account: str = "") -> Any:
+    """The job's values are the form's defaults.
+
+    `with_deadline` is only for a server that is known to be 2.17 or later: an older one would drop the whole platform
+    document without a word. `service_account` is for a schedule whose server would ignore it.
+    """
     cluster, defaults = job.cluster, job.form.to_send() | {"image": job.cluster.image}
 
     def run(*parameters: Any) -> None:
-        _add_tasks(job.pipeline, cluster, dict(zip(DESCRIPTIONS, parameters, strict=True)))
+        _add_tasks(job.pipeline, cluster, dict(zip(DESCRIPTIONS, parameters, strict=True)), service_account)
 
     # KFP reads a pipeline's form from its function's signature and docstring.
     keyword, required = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
@@ -37,10 +49,12 @@ def build(job: Job) -> Any:
     run.__doc__ = (
         f"Train with packtrain: {', '.join(step.name for step in steps_of(job.pipeline))}.\n\nArgs:\n{described}"
     )
-    config = (
-        dsl.PipelineConfig(active_deadline_seconds=cluster.deadline_seconds) if cluster.kfp_is_at_least(17) else None
-    )
-    return dsl.pipeline(run, name=object_name(job.name), pipeline_config=config)
+    config = dsl.PipelineConfig(active_deadline_seconds=cluster.deadline_seconds) if with_deadline else None
+    pipeline = dsl.pipeline(run, name=object_name(job.name), pipeline_config=config)
+    for name, task in pipeline.pipeline_spec.root.dag.tasks.items():
+        if name in _VERDICT_TASKS:  # a `dsl.If` would hide the task in a box
+            task.trigger_policy.condition = _VERDICT_TASKS[name]
+    return pipeline
 
 
 def package(compilable: Any) -> str:
@@ -51,25 +65,44 @@ def package(compilable: Any) -> str:
         return file.read_text()
 
 
-def _add_tasks(pipeline: str, cluster: Cluster, form: dict[str, Any]) -> None:
-    image, run = form.pop("image"), dsl.PIPELINE_JOB_ID_PLACEHOLDER
-    finish = components.finish(store=form["store"], run=run, recipe=form["recipe"], name=form["name"])
-    # The run's deadline does not bind an exit handler, so this one must not stay pending for what held the steps up:
-    # it has no selector, and a deadline of its own for an image that cannot be pulled.
-    anywhere = cluster.pools.cpu.small.model_copy(update={"selector": {}})
-    place_step(finish, exit_handler_placement(cluster, anywhere), cluster, image)
-    kubernetes.set_timeout(finish, 1800)
-    with dsl.ExitHandler(finish, name="run"):
-        plan = components.plan(**form, run=run, pipeline=pipeline)
-        place_step(plan, step_placement(PLAN, cluster), cluster, image)
-        with dsl.If(plan.output != "", name="train"):
-            _add_steps(pipeline, cluster, plan.output, image)
+def _add_tasks(pipeline: str, cluster: Cluster, form: dict[str, Any], service_account: str) -> None:
+    """The graph is flat and has only the edges that give the order, since the UI draws each box and each edge."""
+    image, checks = form.pop("image"), image_checks(pipeline, cluster)
+    account = {"service_account": service_account} if service_account else {}
+    started = [_named(components.check_image, name)(**account) for name in checks]
+    for task, placement in zip(started, checks.values(), strict=True):
+        place_ours(task, placement, cluster, image)
+
+    plan = components.plan(**form, run=dsl.PIPELINE_JOB_ID_PLACEHOLDER, pipeline=pipeline, skip_unchanged=False)
+    place_ours(plan.after(*started), step_placement(PLAN, cluster), cluster, image)
+    tasks = _add_steps(steps_of(pipeline), cluster, plan.output, image)
+    for name in _VERDICT_TASKS if "promote" in tasks else ():
+        decision = {key: tasks["promote"].outputs[key] for key in ("verdict", "reason")}
+        place_ours(_named(components.show_verdict, name)(**decision), checks[CHECK_IMAGE], cluster, image)
 
 
-def _add_steps(pipeline: str, cluster: Cluster, plan: Any, image: Any) -> None:
+def _add_steps(steps: list[Step], cluster: Cluster, plan: Any, image: Any) -> dict[str, dsl.PipelineTask]:
     tasks: dict[str, dsl.PipelineTask] = {}
-    for step in steps_of(pipeline):
-        component = getattr(components, step.component)
-        task = component(plan=plan, **({"step": step.name} if "step" in component.component_spec.inputs else {}))
-        tasks[step.name] = task.set_display_name(step.name).after(*(tasks[name] for name in step.needs))
-        place_step(task, step_placement(step.name, cluster), cluster, image)
+    for step in steps:
+        before = [tasks[name] for name in _direct_needs(step, steps)]
+        component = _named(getattr(components, step.component), step.name)
+        which = {"step": step.name} if "step" in component.component_spec.inputs else {}
+        tasks[step.name] = component(plan=before[0].outputs["plan"] if before else plan, **which).after(*before[1:])
+        place_ours(tasks[step.name], step_placement(step.name, cluster), cluster, image)
+    return tasks
+
+
+def _direct_needs(step: Step, steps: list[Step]) -> list[str]:
+    """Leave out those that another of its needs comes after."""
+    earlier: dict[str, set[str]] = {}
+    for each in steps:
+        earlier[each.name] = set(each.needs).union(*(earlier[name] for name in each.needs))
+    return [name for name in step.needs if not any(name in earlier[other] for other in step.needs)]
+
+
+def _named(component: Any, name: str) -> Any:
+    """KFP names a task after its component, which would give `merge` and `merge-2`."""
+    renamed = copy.copy(component)
+    renamed.component_spec = copy.deepcopy(component.component_spec)
+    renamed.name = renamed.component_spec.name = name
+    return renamed

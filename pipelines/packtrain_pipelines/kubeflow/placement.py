@@ -1,5 +1,6 @@
 """Giving KFP tasks their pools, secrets and retries."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,18 @@ from packtrain_pipelines.cluster import (
     Pool,
     load_cluster,
 )
-from packtrain_pipelines.jobs.placement import Placement, exit_handler_placement, step_placement
-from packtrain_pipelines.pod import FINISH
+from packtrain_pipelines.cluster.launcher_env import hidden_name
+from packtrain_pipelines.jobs.placement import (
+    CHECK_IMAGE,
+    FINISH,
+    OWN_FIELDS,
+    Placement,
+    small_placement,
+    step_placement,
+)
 
-_COMPONENTS = {PLAN: PLAN, FINISH: FINISH} | {
-    step.name: step.component for steps in PIPELINES.values() for step in steps
-}
+_STEP_COMPONENTS = {PLAN: PLAN} | {step.name: step.component for steps in PIPELINES.values() for step in steps}
+_OTHER_COMPONENTS = (CHECK_IMAGE, FINISH, "show-verdict")
 
 
 def configure(*tasks: dsl.PipelineTask, cluster: str | Path | None = None, pool: str | None = None) -> None:
@@ -36,24 +43,20 @@ def configure(*tasks: dsl.PipelineTask, cluster: str | Path | None = None, pool:
     settings = load_cluster(cluster)
     for task in tasks:
         component = task.component_spec.name
-        if component in _COMPONENTS.values() and task.container_spec and task.container_spec.image == DEFAULT_IMAGE:
-            place_step(task, _placement(task, settings, pool), settings, settings.image)
+        has_our_image = task.container_spec and task.container_spec.image == DEFAULT_IMAGE
+        if has_our_image and component in _STEP_COMPONENTS.values():
+            place_ours(task, step_placement(_step_of(task, settings), settings, pool), settings, settings.image)
+        elif has_our_image and component in _OTHER_COMPONENTS:
+            place_ours(task, small_placement(settings, settings.pools.cpu.image), settings, settings.image)
         else:
-            _place(task, settings.pool(pool or "cpu"), settings)
+            _place(task, settings.pool(pool or "cpu"), settings, lambda name: name)
             _add_retries(task, settings)
-
-
-def _placement(task: dsl.PipelineTask, cluster: Cluster, pool: str | None) -> Placement:
-    if task.component_spec.name == FINISH:
-        return exit_handler_placement(cluster, cluster.pool(pool or "cpu"))
-    step = _step_of(task, cluster)
-    return step_placement(step, cluster, cluster.pool(pool) if pool and pool != STEP_POOLS[step] else None)
 
 
 def _step_of(task: dsl.PipelineTask, cluster: Cluster) -> str:
     """If that is known only at run time, any step of its component, so long as they are all placed alike."""
     component, inputs = task.component_spec.name, task.component_spec.inputs
-    steps = [step for step, its_component in _COMPONENTS.items() if its_component == component]
+    steps = [step for step, its_component in _STEP_COMPONENTS.items() if its_component == component]
     named = task.inputs.get("step", inputs["step"].default) if "step" in inputs else component
     if isinstance(named, str) and named in STEP_POOLS:
         return named
@@ -62,42 +65,45 @@ def _step_of(task: dsl.PipelineTask, cluster: Cluster) -> str:
     return steps[0]
 
 
-def place_step(task: dsl.PipelineTask, placement: Placement, cluster: Cluster, image: Any) -> None:
-    _place(task, placement.pool, cluster)
+def place_ours(task: dsl.PipelineTask, placement: Placement, cluster: Cluster, image: Any) -> None:
+    _place(task, placement.pool, cluster, hidden_name)
     for name, value in placement.env.items():
         task.set_env_variable(name, value)
-    for name, path in placement.own_fields.items():
+    for name, path in OWN_FIELDS.items():
         kubernetes.use_field_path_as_env(task, name, path)
-    _add_retries(task, cluster, only_if_lost=task.component_spec.name in (PLAN, FINISH))  # `plan` finds most bad input
+    if task.component_spec.name.startswith((CHECK_IMAGE, FINISH)):  # both must end if the image cannot be pulled
+        kubernetes.set_timeout(task, cluster.pull_seconds)
+    else:
+        _add_retries(task, cluster)
     task.set_container_image(placement.pool.image or image)
     task.set_caching_options(False)  # its key is the URI, whatever lies behind it now
     if cluster.kfp_is_at_least(16):
         kubernetes.set_security_context(task, run_as_user=USER, run_as_group=USER, run_as_non_root=True)
 
 
-def _place(task: dsl.PipelineTask, pool: Pool, cluster: Cluster) -> None:
+def _place(task: dsl.PipelineTask, pool: Pool, cluster: Cluster, variable_for: Callable[[str], str]) -> None:
     _add_resources(task, pool)
     _add_pool(task, pool)
     for name, value in cluster.pod_env().items():
-        task.set_env_variable(name, value)
+        task.set_env_variable(variable_for(name), value)
     for secret in cluster.secrets:
-        keys = {key: key for key in cluster.secret_keys(secret)}
-        kubernetes.use_secret_as_env(task, secret.name, keys, optional=not secret.keys)
+        variables = {key: variable_for(key) for key in cluster.secret_keys(secret)}
+        kubernetes.use_secret_as_env(task, secret.name, variables, optional=not secret.keys)
     if cluster.pull_secrets:
         kubernetes.set_image_pull_secrets(task, cluster.pull_secrets)
 
 
-def _add_retries(task: dsl.PipelineTask, cluster: Cluster, only_if_lost: bool = False) -> None:
-    """KFP cannot retry by exit status, so there is no pause between tries for bad input to sit through."""
+def _add_retries(task: dsl.PipelineTask, cluster: Cluster) -> None:
+    """Where the server has no `policy`, a step's pod sets it: see `pod/kfp_run.py`."""
     task.set_retry(
-        min(cluster.retries, 2) if only_if_lost else cluster.retries,
+        cluster.retries,
         backoff_max_duration=f"{cluster.deadline_seconds}s",  # it becomes a retried pod's deadline: by default an hour
-        policy=("OnError" if only_if_lost else "Always") if cluster.kfp_is_at_least(18) else None,
+        policy="Always" if cluster.kfp_is_at_least(18) else None,
     )
 
 
 def _add_resources(task: dsl.PipelineTask, pool: Pool) -> None:
-    task.set_cpu_request(pool.cpu).set_cpu_limit(pool.cpu)
+    task.set_cpu_request(pool.cpu_request).set_cpu_limit(pool.cpu)
     memory = str(int(parse_quantity(pool.memory))) if "." in pool.memory else pool.memory  # the SDK refuses 1.5Gi
     task.set_memory_request(memory).set_memory_limit(memory)
     if pool.gpus:

@@ -1,0 +1,90 @@
+"""Reading a Workflow's state. A KFP run is a Workflow too."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from packtrain_pipelines.cluster.pod_fields import Object
+
+STUCK_SECONDS = 90  # for which a pod that cannot start is waited for: the kubelet tries to pull four times
+GAVE_UP = "packtrain failed: "  # opens the termination message of a pod whose step no retry would help
+RETRY_UNLESS_GIVEN_UP = {"retryPolicy": "Always", "expression": f"not (lastRetry.message contains '{GAVE_UP}')"}
+
+_CANNOT_START = ("ErrImage", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
+
+
+def cannot_start(reason: str) -> bool:
+    """Tell whether a pod is pending for a missing image or Secret, and not for a node or a download."""
+    return reason.startswith(_CANNOT_START)
+
+
+class Pod(NamedTuple):
+    task: str
+    phase: str
+    message: str
+    is_driver: bool  # KFP runs one before each task
+
+
+@dataclass(frozen=True)
+class Workflow:
+    manifest: Object
+
+    @property
+    def spec(self) -> Object:
+        return dict(self.manifest["spec"])
+
+    @property
+    def status(self) -> Object:
+        return self.manifest.get("status") or {}
+
+    @property
+    def age_seconds(self) -> float:
+        started = self.status.get("startedAt") or self.manifest["metadata"]["creationTimestamp"]
+        return (datetime.now(UTC) - datetime.fromisoformat(started)).total_seconds()
+
+    @property
+    def is_cancelled(self) -> bool:
+        """KFP's Terminate sets the deadline to 0."""
+        return bool(self.spec.get("shutdown")) or self.spec.get("activeDeadlineSeconds") == 0
+
+    @property
+    def is_overdue(self) -> bool:
+        deadline = self.spec.get("activeDeadlineSeconds")
+        return bool(deadline and self.age_seconds >= deadline)
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.is_cancelled or self.is_overdue or "deletionTimestamp" in self.manifest["metadata"]
+
+    @property
+    def skips_exit_handler(self) -> bool:
+        return self.spec.get("shutdown") == "Terminate"
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        parameters = (self.status.get("outputs") or {}).get("parameters") or ()
+        return {each["name"]: each.get("value", "") for each in parameters}
+
+    @property
+    def cause(self) -> str | None:
+        """Why it failed: its deadline, or the first task whose last pod failed."""
+        if self.is_overdue:
+            return "It ran out of time: raise `deadline_hours`, and run again to resume."
+        for pod in self.pods().values():
+            if pod.phase in ("Failed", "Error"):
+                return pod.message.partition(GAVE_UP)[2] or f"The pod of `{pod.task}` failed ({pod.message.strip()})."
+        return None
+
+    def pods(self) -> dict[str, Pod]:
+        """Each task's newest pod, in the order of their starts. The nodes of a very large Workflow are not read."""
+        nodes = (node for node in (self.status.get("nodes") or {}).values() if node["type"] == "Pod")
+        ordered = sorted(nodes, key=lambda node: (node.get("startedAt") or "", node["name"]))
+        return {pod.task: pod for pod in map(_pod_of, ordered)}
+
+
+def _pod_of(node: Object) -> Pod:
+    """A node's name is its path, as in `run.train.sft(1)`, or under KFP `run.root.sft-driver` and `….sft.executor`."""
+    path = re.sub(r"\(\d+\)|\[\d+\]", "", node["name"])
+    task = path.removesuffix(".executor").removesuffix("-driver").rpartition(".")[2]
+    return Pod(task, node.get("phase", "Pending"), node.get("message", ""), path.endswith("-driver"))

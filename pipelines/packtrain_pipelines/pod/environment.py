@@ -1,0 +1,93 @@
+"""Setting up a pod's process, and telling how it ended."""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packtrain import process
+from packtrain.errors import BadInput, Failure, exit_status
+from packtrain.progress import say
+from packtrain.settings.recipe import NAME_PATTERN
+from packtrain.steps.plan import new_run_name
+from packtrain.store.files import Location
+from packtrain_pipelines.argo.status import GAVE_UP
+from packtrain_pipelines.cluster.launcher_env import restore_hidden
+from packtrain_pipelines.jobs.placement import POD_VARIABLE
+
+if TYPE_CHECKING:
+    from packtrain_pipelines.jobs.running import InCluster
+
+TERMINATION_LOG = Path("/dev/termination-log")
+
+
+@contextmanager
+def as_a_pod(worker: bool = False) -> Iterator[None]:
+    """A worker's cause is read from its log. The platform's own pod leaves it where Argo shows it, and reads it."""
+    restore_hidden()
+    process.quiet_libraries()
+    process.forbid_downloaded_code()
+    process.tune_memory()
+    process.fit_threads_to_cpu_limit()
+    process.unwind_on_sigterm()
+    try:
+        _check_platform_spec()
+        process.use_scratch_volume()
+        yield
+    except (Failure, OSError) as error:
+        say(f"Error: {error}")
+        if not worker:
+            _leave_termination_message(f"{GAVE_UP}{error}")
+        sys.exit(exit_status(error))
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGTERM:
+            say("Stopped by SIGTERM: the pod was preempted or evicted, or its run was cancelled.")
+        raise
+
+
+def under_kfp() -> bool:
+    return "KFP_POD_NAME" in os.environ
+
+
+def in_cluster() -> "InCluster | None":
+    """None under `kfp.local`, and in a task that was not given to `configure`."""
+    if POD_VARIABLE not in os.environ:
+        return None
+    from packtrain_pipelines.jobs.running import InCluster  # with the kubernetes client, which takes a second
+
+    return InCluster.of_this_pod()
+
+
+def checked_store(uri: str) -> Location:
+    store = Location.of(uri)
+    in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    if not uri or (in_a_pod and store.is_local and not (uri.startswith("/") and store.is_folder())):
+        raise BadInput(f"The store `{uri}` would be lost with this pod: give a URI, as in s3://bucket/packtrain.")
+    if not store.is_local:
+        store.is_folder()  # finds a missing bucket, which some servers would make at the first write
+    return store
+
+
+def run_name(run: str) -> str:
+    if run and not re.fullmatch(NAME_PATTERN, run):
+        raise BadInput(f"A run cannot be named `{run}`: use letters, digits, dots, dashes and underscores.")
+    return run or new_run_name()
+
+
+def _check_platform_spec() -> None:
+    """The one variable comes from a package's first document, and the other from its second."""
+    if under_kfp() and process.SCRATCH_VARIABLE in os.environ and POD_VARIABLE not in os.environ:
+        raise BadInput(
+            "KFP has dropped the package's platform document, with this pod's Secrets and volumes, as it does when "
+            "that has a field which the server does not know: use the package from `packtrain compile`, unedited."
+        )
+
+
+def _leave_termination_message(message: str) -> None:
+    if TERMINATION_LOG.is_file():  # only a kubelet makes it
+        with suppress(OSError):
+            TERMINATION_LOG.write_text(message[:1000], encoding="utf-8")  # it keeps the last 4,096 bytes

@@ -1,0 +1,58 @@
+"""The end of a run on a cluster: delete its Jobs, write its summary, and tell the webhook."""
+
+from contextlib import suppress
+
+from packtrain.errors import BadInput, Failure
+from packtrain.progress import say
+from packtrain.steps.closing import close_run
+from packtrain.steps.journal import Journal
+from packtrain.steps.summary import Summary
+from packtrain.store.files import Location
+from packtrain_pipelines.argo.status import Workflow
+from packtrain_pipelines.form import Form
+from packtrain_pipelines.pod.environment import as_a_pod, checked_store, in_cluster, run_name
+
+
+def finish(store: str, run: str, recipe: str = "", name: str = "", succeeded: bool = False) -> Summary:
+    """A failure here is only told, so as not to hide how the run went. `succeeded` is the platform's view."""
+    with as_a_pod():
+        try:
+            return close(Form.received(store=store, recipe=recipe, name=name), run_name(run), succeeded)
+        except (Failure, OSError) as error:
+            say(f"Error: {error}")
+            return Summary(error=str(error))
+
+
+def close(form: Form, run: str, succeeded: bool = False) -> Summary:
+    workflow = _leave_the_cluster(form.store or "", run)  # first, and without the store, which may be what is down
+    try:
+        store = checked_store(form.store or "")
+        journal = Journal(store / "runs" / run)
+        summary = journal.summarise(succeeded, workflow.cause if workflow else None)
+        is_first = journal.claim_closing()
+    except (Failure, OSError) as error:
+        store, is_first = None, True
+        summary = Summary(run=run, error=f"The store cannot say how the run went. {error}")
+    if summary.status != "succeeded" and workflow and workflow.is_cancelled:
+        summary.cancel()
+    say(summary.outcome(close_run(summary, store, _name_on(form), announce=is_first) or ""))
+    return summary
+
+
+def _leave_the_cluster(store: str, run: str) -> Workflow | None:
+    """A step's pod that was killed, as KFP's are when a run is terminated, could not delete its own Job."""
+    try:
+        if cluster := in_cluster():
+            with suppress(BadInput):  # then no step can have made one
+                cluster.delete_jobs(Location.of(store) / "runs" / run)
+            return cluster.workflow()
+    except Failure as failure:
+        say(f"Warning: {failure}")
+    return None
+
+
+def _name_on(form: Form) -> str | None:
+    """For a run whose `plan` never got as far as saying."""
+    with suppress(Failure, OSError):
+        return form.name or form.load_recipe().name
+    return None

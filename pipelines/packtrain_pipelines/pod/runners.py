@@ -1,0 +1,115 @@
+"""Who does a step's work: a Job, or with no cluster this very process."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from packtrain.errors import BadInput, Failure
+from packtrain.progress import say
+from packtrain.steps.execution import StepResult, execute, reuse
+from packtrain.steps.graph import PLAN
+from packtrain.steps.plan import Plan
+from packtrain.store.documents import Document
+from packtrain.store.files import Location
+from packtrain_pipelines.cluster.file import parse_resources
+from packtrain_pipelines.form import Form, shield, unshield
+from packtrain_pipelines.jobs.objects import Work
+from packtrain_pipelines.jobs.placement import JOB_VARIABLE, JobSettings
+from packtrain_pipelines.pod.environment import in_cluster, under_kfp
+from packtrain_pipelines.pod.kfp_run import amend_run
+from packtrain_pipelines.pod.worker import write_plan
+
+if TYPE_CHECKING:
+    from packtrain_pipelines.jobs.running import InCluster
+
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 5, 120  # so that ten retries outlast an outage of ten minutes
+
+_RESOURCES_FILE = "resources.json"
+
+Result = TypeVar("Result")
+
+
+class _Resources(Document):
+    """The form's `resources`, which `plan` leaves for the other steps' pods."""
+
+    text: str
+
+
+class InPlace:
+    def retrying(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
+        return attempt()
+
+    def begin(self, exit_arguments: list[str] | None = None) -> None:
+        """Get ready for an attempt. `plan` gives the arguments of the run's exit handler."""
+
+    def plan(self, form: Form, run_folder: Location, pipeline: str) -> None:
+        write_plan(form, run_folder.name, pipeline)
+
+    def step(self, plan: Plan, name: str) -> StepResult:
+        return execute(plan, name)
+
+    def must_close_the_run(self) -> bool:
+        """Say, on SIGTERM, whether the run is ending with no exit handler."""
+        return False
+
+
+@dataclass(frozen=True)
+class AsJob(InPlace):
+    cluster: "InCluster"
+    settings: JobSettings
+
+    def retrying(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
+        """The retries are ours, since no platform can tell a preemption from bad input on all its versions."""
+        retries = self.settings.retries
+        for number in range(retries):
+            try:
+                return attempt()
+            except BadInput:
+                raise
+            except (Failure, OSError) as error:
+                pause = min(FIRST_PAUSE_SECONDS * 2**number, LONGEST_PAUSE_SECONDS)
+                say(note := f"{error} Retry {number + 1} of {retries} follows in {pause} seconds.")
+                report(f"retrying. {note}")
+                time.sleep(pause)
+        return attempt()
+
+    def begin(self, exit_arguments: list[str] | None = None) -> None:
+        workflow = self.cluster.workflow()
+        if workflow and workflow.is_stopping:  # a Job made now would outlast the exit handler
+            raise SystemExit(128 + signal.SIGTERM)
+        if workflow and under_kfp():
+            amend_run(self.cluster, self.settings, exit_arguments)
+
+    def plan(self, form: Form, run_folder: Location, pipeline: str) -> None:
+        parse_resources(form.resources)
+        (run_folder / _RESOURCES_FILE).write(_Resources(text=form.resources).encode())
+        given = form.to_send() | {"run": run_folder.name, "pipeline": shield(pipeline)}
+        if failure := self._run(Work(run_folder, PLAN, [f"--{key}={value}" for key, value in given.items()])):
+            raise failure
+
+    def step(self, plan: Plan, name: str) -> StepResult:
+        """A step that is reused gets no Job, and so asks for no GPU."""
+        found = reuse(plan, name)
+        work = Work(plan.folder, name, [f"--plan={shield(str(plan.folder))}"], plan.fingerprints[name])
+        if found:
+            return found.model_copy(update={"reused": not self.cluster.clear_away(work)})
+        failure = self._run(work)
+        if made := reuse(plan, name):  # whatever became of the Job after rank 0 had published
+            return made.model_copy(update={"reused": False})
+        raise failure or Failure(f"The Job of `{name}` ended, but the store has no artifact from it.")
+
+    def must_close_the_run(self) -> bool:
+        return self.cluster.is_terminated()
+
+    def _run(self, work: Work) -> Failure | None:
+        stored = _Resources.find(work.run_folder / _RESOURCES_FILE)
+        pool = self.settings.pool(work.step, parse_resources(stored.text if stored else ""))
+        return self.cluster.run_job(work, pool, self.settings.deadline_seconds)
+
+
+def runner() -> InPlace:
+    cluster, settings = in_cluster(), os.environ.get(JOB_VARIABLE)
+    return AsJob(cluster, JobSettings.model_validate_json(unshield(settings))) if cluster and settings else InPlace()

@@ -1,0 +1,105 @@
+"""The pod that the platform starts for a step: it has the work done, keeps the journal, and gives the outputs."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from packtrain.errors import Failure
+from packtrain.progress import say
+from packtrain.steps.execution import StepResult
+from packtrain.steps.graph import PLAN, steps_of
+from packtrain.steps.journal import Journal
+from packtrain.steps.plan import Plan
+from packtrain.steps.summary import describe
+from packtrain.store.files import Location
+from packtrain_pipelines.form import Form, shield, unshield
+from packtrain_pipelines.pod.environment import as_a_pod, checked_store, in_cluster, run_name
+from packtrain_pipelines.pod.exit_handler import close
+from packtrain_pipelines.pod.kfp_run import use_account
+from packtrain_pipelines.pod.outputs import Outputs
+from packtrain_pipelines.pod.runners import InPlace, runner
+
+Result = TypeVar("Result")
+
+
+def check_image(service_account: str = "") -> None:
+    """That this runs at all is the check: its pod has a short deadline, which a step's cannot have."""
+    with as_a_pod():
+        if service_account and (cluster := in_cluster()):
+            use_account(cluster, service_account)
+        say("The image has started.")
+
+
+def plan(given: dict[str, str], run: str = "", pipeline: str = "", skip_unchanged: bool = True) -> str:
+    """Give the plan's URI. One who names the pipeline gets nothing instead, if there is nothing to train."""
+    with as_a_pod():
+        form, run, doer = Form.received(**given), run_name(run), runner()
+        made = _plan(doer, form, run, pipeline)
+        if pipeline and skip_unchanged and made.reusable().keys() >= made.fingerprints.keys() - {"promote"}:
+            say("Nothing has changed, so no other step needs a pod.")
+            for done in made.steps:
+                _step(doer, made.folder, done.name)
+            return ""
+        return shield(str(made.folder), quotes_too=True)  # Argo's condition pastes it between quotes
+
+
+def step(name: str, plan_uri: str) -> Outputs:
+    with as_a_pod():
+        return _step(runner(), Location.of(unshield(plan_uri)), name)
+
+
+def _plan(doer: InPlace, form: Form, run: str, pipeline: str) -> Plan:
+    sent, started = form.to_send(), time.monotonic()
+
+    def begin() -> Location:
+        doer.begin([*(f"--{key}={sent[key]}" for key in ("store", "recipe", "name")), f"--run={run}"])
+        return checked_store(form.store or "") / "runs" / run
+
+    journal = Journal(doer.retrying(begin, lambda _state: None))
+
+    def attempt() -> Plan:
+        doer.begin()
+        journal.reopen()
+        doer.plan(form, journal.run_folder, pipeline)
+        made = Plan.of_run(journal.run_folder)
+        _note(journal, PLAN, StepResult.of_plan(made), started)
+        return made
+
+    return _journaled(doer, journal, PLAN, attempt)
+
+
+def _step(doer: InPlace, run_folder: Location, name: str) -> Outputs:
+    journal, started = Journal(run_folder), time.monotonic()
+
+    def attempt() -> Outputs:
+        doer.begin()
+        made = Plan.of_run(run_folder)
+        if name not in made.fingerprints and name in (later.name for later in steps_of(made.recipe.pipeline)):
+            say(f"{name}: not needed for this run")
+            return Outputs()
+        journal.reopen()
+        result = doer.step(made, name)
+        _note(journal, name, result, started)
+        return Outputs.of(result, made)
+
+    return _journaled(doer, journal, name, attempt)
+
+
+def _journaled(doer: InPlace, journal: Journal, name: str, attempt: Callable[[], Result]) -> Result:
+    try:
+        return doer.retrying(attempt, lambda state: journal.note_progress(name, state))
+    except (Failure, OSError) as error:
+        with suppress(Failure, OSError):  # the store itself may be the cause
+            journal.note(name, error)
+        raise
+    except SystemExit:  # SIGTERM
+        if doer.must_close_the_run():
+            close(Form(store=str(journal.run_folder.parent.parent)), journal.run_folder.name)
+        raise
+
+
+def _note(journal: Journal, name: str, result: StepResult, started: float) -> None:
+    result.seconds = round(time.monotonic() - started, 2)
+    journal.note(name, result)
+    say(f"{name}: {describe(result)}\n  {result.uri}")

@@ -1,0 +1,23 @@
+"""A pod of a step's Job, which does the work. The step's own pod keeps the journal."""
+
+from packtrain.errors import BadInput
+from packtrain.steps.spread import Spread
+from packtrain.store.files import Location
+from packtrain_pipelines.cluster import STEP_POOLS
+from packtrain_pipelines.form import Form
+from packtrain_pipelines.step_process import run_step
+
+
+def write_plan(form: Form, run: str, pipeline: str) -> None:
+    from packtrain.steps.planning import make_plan, save_plan  # with the readers, which other steps can skip
+
+    recipe = form.load_recipe()
+    if pipeline and recipe.pipeline != pipeline:
+        raise BadInput(f"The recipe is for the {recipe.pipeline} pipeline, not {pipeline}: start that one instead.")
+    save_plan(make_plan(recipe, Location.of(form.store or ""), form.until or None, run))
+
+
+def work_on(step: str, run_folder: str, gpus: int, nodes: int, node: int, leader: str) -> None:
+    """Run a step after `plan`, with a rank for each GPU. A step of the CPU pool has no use for one."""
+    used = gpus if STEP_POOLS[step] == "gpu" else 0
+    run_step(step, run_folder, f"--gpus={used}", *Spread(max(used, 1), nodes, node, leader).flags)

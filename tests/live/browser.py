@@ -1,0 +1,68 @@
+"""KFP's UI, in Chromium."""
+
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+PATIENCE = 120_000  # milliseconds
+
+
+class Ui:
+    def __init__(self, page, host, screenshots):
+        self.page, self._host, self._screenshots = page, host, screenshots
+        page.set_default_timeout(PATIENCE)
+
+    def start_run(self, version, experiment_id, form, service_account):
+        """Fill in the form, and give the id of the run that it starts."""
+        chosen = f"pipelineId={version.pipeline_id}&pipelineVersionId={version.pipeline_version_id}"
+        self._open(f"runs/new?{chosen}&experimentId={experiment_id}")
+        self._account_field().fill(service_account)
+        for name, value in form.items():
+            self.page.locator(f"#{name}").fill(value)
+        self.page.locator("#startNewRunBtn").scroll_into_view_if_needed()
+        self.picture("form")
+        self.page.locator("#startNewRunBtn").click()
+        self.page.wait_for_url("**/runs/details/*")
+        return self.page.url.rpartition("/")[2].partition("?")[0]
+
+    def open_run(self, run):
+        self._open(f"runs/details/{run.id}")
+        self.node("task.plan").locator("[data-testid=execution-icon-active], .text-mui-blue-600").first.wait_for()
+
+    def node(self, key):
+        return self.page.locator(f'.react-flow__node[data-id="{key}"]')
+
+    def tasks_from_top_to_bottom(self):
+        nodes = self.page.locator('.react-flow__node[data-id^="task."]').all()
+        return [node.get_attribute("data-id").removeprefix("task.") for node in sorted(nodes, key=_top)]
+
+    def has_run(self, task):
+        return self.node(f"task.{task}").locator(".bg-mui-green-50").count() > 0
+
+    def click(self, key):
+        """The graph may be larger than the window, so the mouse is not used."""
+        self.node(key).locator("button").first.dispatch_event("click")
+
+    def shows(self, text):
+        expect(self.page.get_by_text(text).first).to_be_visible(timeout=PATIENCE)
+
+    def report(self):
+        """Open the report's visualization, and give its frame."""
+        self.click("artifact.evaluate.report")
+        self.page.get_by_role("button", name="Visualization").click()
+        return self.page.frame_locator("iframe").locator("body")
+
+    def picture(self, name):
+        if self._screenshots:
+            self.page.screenshot(path=Path(self._screenshots) / f"{name}.png")
+
+    def _open(self, route):
+        self.page.goto("about:blank")  # or only the fragment would change
+        self.page.goto(f"{self._host}/#/{route}")
+
+    def _account_field(self):
+        return self.page.locator("label:text-is('Service Account') + div input")
+
+
+def _top(node):
+    return node.bounding_box()["y"]

@@ -1,0 +1,64 @@
+"""The ready package, from KFP's form to the verdict and the report."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.live.browser import PATIENCE, Ui
+
+IN_A_ROW = ["check-image", "plan", "prepare", "sft", "merge-sft", "reward", "ppo", "merge-ppo", "evaluate", "promote"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture
+def ui(kubeflow, pytestconfig):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+    token = os.environ.get("PACKTRAIN_KFP_TOKEN")
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page = browser.new_page(viewport={"width": 1500, "height": 1500}, extra_http_headers=headers)
+        yield Ui(page, kubeflow.host, pytestconfig.getoption("screenshots"))
+
+
+@pytest.fixture
+def start(ui, trial, kubeflow, pytestconfig):
+    package, name = pytestconfig.rootpath / "pipelines/compiled/stackllama.kfp.yaml", f"packtrain-{trial.name}"
+    pipeline = kubeflow.client.upload_pipeline(str(package), name, namespace=kubeflow.namespace)
+    (version,) = kubeflow.client.list_pipeline_versions(pipeline.pipeline_id).pipeline_versions
+
+    def start(**typed):
+        form, account = trial.form() | typed, trial.cluster_settings["service_account"]
+        return trial.adopt(ui.start_run(version, kubeflow.experiment(trial.name), form, account))
+
+    return start
+
+
+def test_a_run_shows_its_steps_in_order_and_then_its_verdict_and_report(ui, start):
+    run = start(settings="ppo.learning_rate=1e-9 ppo.max_steps=1")  # too little to beat the SFT model
+    run.worker("sft")
+    ui.open_run(run)
+    ui.picture("in-progress")
+    assert [task for task in ui.tasks_from_top_to_bottom() if task in IN_A_ROW] == IN_A_ROW
+
+    ui.open_run(run.ends("Succeeded"))
+    assert (ui.has_run("not-promoted"), ui.has_run("promoted")) == (True, False)
+    ui.click("task.not-promoted")
+    ui.shows("To overrule the gate")
+    ui.picture("refused")
+
+    ui.open_run(start().ends("Succeeded"))
+    assert (ui.has_run("not-promoted"), ui.has_run("promoted")) == (False, True)
+    expect(ui.report()).to_contain_text("passed the gate", timeout=PATIENCE)
+    ui.picture("promoted")
+
+
+def test_a_failed_run_shows_its_cause(ui, start):
+    ui.open_run(start(settings="ppo.k1=0").ends("Failed"))
+    ui.click("task.plan")
+    ui.page.get_by_role("button", name="Logs").click()
+    ui.shows("the nearest is `ppo.kl`")
+    ui.picture("failed")
