@@ -7,6 +7,7 @@ from peft import LoraConfig, get_peft_model
 from torch.nn.functional import logsigmoid
 from transformers import AutoModelForCausalLM
 
+from packtrain.models import hardware
 from packtrain.training import losses
 from tests.benchmarks.gpu.work import LORA
 
@@ -15,6 +16,7 @@ MICRO_BATCH = 8  # sequences
 
 class Model:
     def __init__(self, folder, device, dtype):
+        hardware.avoid_cudnn_attention()  # as on our side
         config = LoraConfig(r=LORA.rank, lora_alpha=LORA.alpha, target_modules=["q_proj", "v_proj"])
         self.base = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, device_map=device)
         self.peft = get_peft_model(self.base, config, "policy").eval()
