@@ -207,6 +207,39 @@ def test_a_real_shortage_of_memory_halves_the_budget_and_changes_nothing(model):
     assert plain.distance([weight.grad for weight in policy.parameters()], gradients) < 1e-4
 
 
+@needs_gpu
+def test_plain_attention_does_not_go_to_cudnn(model, monkeypatch):
+    monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "flash")
+    torch.backends.cuda.enable_cudnn_sdp(True)  # as in a new process
+    policy = Policy.new(Backbone(model, "bfloat16"), LoraSettings(), 0)
+    with stand_ins.Recording() as recording:
+        sft.backward(policy, tiny.random_examples(6))
+    operators = {str(operator) for operator, *_ in recording.calls if "attention" in str(operator)}
+    assert operators and not any("cudnn" in operator for operator in operators)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["int8", "nf4", "fp8"])
+def test_a_quantized_model_takes_every_path_and_is_near_the_plain_one(kind, tmp_path, capsys):
+    if kind != "fp8":
+        pytest.importorskip("bitsandbytes")
+    elif not hardware.has_fp8():
+        pytest.skip("the GPU has no FP8")
+    folder = tiny.save_model("llama", tmp_path, torch.bfloat16, hidden_size=64, head_dim=16, initializer_range=0.05)
+    exact, rounded = Policy(Backbone(folder, "float32")), Policy(Backbone(folder, "bfloat16", kind))
+    assert "Warning" not in capsys.readouterr().err
+    examples = tiny.random_examples(8)
+    with torch.no_grad():
+        expected, found = (policy.backbone.over_rows(policy.states, examples) for policy in (exact, rounded))
+    assert plain.distance([found], [expected]) < {"int8": 0.05, "fp8": 0.1, "nf4": 0.3}[kind]
+
+
+def test_no_library_gets_to_download_a_kernel():
+    program = "import sys, tests.{}; assert sys.modules['kernels'] is None"
+    for package in ("gpu", "benchmarks.gpu"):
+        subprocess.run([sys.executable, "-c", program.format(package)], cwd=Path(__file__).parents[2], check=True)
+
+
 def test_the_benchmark_runs_with_only_the_torch_stack():
     absent = ["pydantic", "datasets", "pyarrow", "kfp", "html_to_markdown", "packtrain.store"]
     program = f"import sys; sys.modules.update(dict.fromkeys({absent})); from tests.benchmarks.gpu.__main__ import main"

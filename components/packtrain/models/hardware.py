@@ -54,6 +54,11 @@ def has_fp8() -> bool:
     return device().type == "cuda" and torch.cuda.get_device_capability() >= (8, 9)
 
 
+def avoid_cudnn_attention() -> None:
+    """On an H100 torch prefers it, and it plans anew for each shape. Nearly every sequence here has a new length."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def memory(limit_file: Path = Path("/sys/fs/cgroup/memory.max")) -> int:
     """The bytes that this process may use in all: what a GPU has not given to others, or its part of a pod's limit."""
     if device().type == "cuda":

@@ -12,6 +12,7 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from packtrain.errors import BadInput, Failure, loading
+from packtrain.models import hardware
 from packtrain.models.families import bears_bfloat16, family_of
 from packtrain.models.memory import is_out_of_memory
 from packtrain.settings.steps import Precision
@@ -43,6 +44,7 @@ def precision_for(folder: Path, asked: Precision) -> Precision:
 
 def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
     """`from_pretrained`, except that weights that are missing are an error and not made up at random."""
+    hardware.avoid_cudnn_attention()
     with loading(f"The model in {folder}"):
         model, found = kind.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, **options)
     if missing := found["missing_keys"]:
