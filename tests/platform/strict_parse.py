@@ -1,8 +1,9 @@
-"""Parses KFP packages as a server does, refusing unknown fields, under whichever schemas are first on the path."""
+"""Parses KFP packages as a server does, refusing unknown fields, under the schemas in a given folder."""
 
 import sys
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import yaml
 from google.protobuf.json_format import ParseDict
@@ -20,8 +21,12 @@ def parse(text, pipeline_spec, kubernetes):
 
 if __name__ == "__main__":
     folder, *files = sys.argv[1:]
-    # Only the generated modules are wanted, and not the SDK around them.
-    sys.path[:0] = [f"{folder}/kfp/pipeline_spec", f"{folder}/kfp/kubernetes"]
-    schemas = import_module("pipeline_spec_pb2"), import_module("kubernetes_executor_config_pb2")
+    for package in ("kfp", "kfp.pipeline_spec", "kfp.kubernetes"):  # empty, so that the SDK around them is not loaded
+        sys.modules[package] = ModuleType(package)
+        sys.modules[package].__path__ = [str(Path(folder, *package.split(".")))]
+    schemas = [
+        import_module("kfp.pipeline_spec.pipeline_spec_pb2"),
+        import_module("kfp.kubernetes.kubernetes_executor_config_pb2"),
+    ]
     for file in files:
         parse(Path(file).read_text(), *schemas)
