@@ -2,7 +2,7 @@
 # Name: packtrain-sft
 # Description: Train with packtrain: prepare, sft, merge-sft.
 # Inputs:
-#    data: str
+#    data: str [Default: '']
 #    image: str [Default: 'packtrain:0.1.0']
 #    model: str [Default: '']
 #    name: str [Default: '']
@@ -500,8 +500,10 @@ root:
   inputDefinitions:
     parameters:
       data:
+        defaultValue: ''
         description: 'A file, folder or glob in object storage, as in s3://bucket/pairs.jsonl.
-          Several: [URI, URI].'
+          Several: [URI, URI]. Empty: the recipe''s.'
+        isOptional: true
         parameterType: STRING
       image:
         defaultValue: packtrain:0.1.0

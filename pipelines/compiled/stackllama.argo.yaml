@@ -11,7 +11,8 @@ spec:
     parameters:
     - name: data
       description: 'A file, folder or glob in object storage, as in s3://bucket/pairs.jsonl.
-        Several: [URI, URI].'
+        Several: [URI, URI]. Empty: the recipe''s.'
+      value: ''
     - name: store
       description: Where artifacts, reports and model versions are kept, as in s3://bucket/packtrain.
     - name: recipe
@@ -98,6 +99,8 @@ spec:
       - packtrain-step
       args:
       - check-image
+      - '--helper={{= asInt(retries) % 2 == 0 ? ''wait'' : ''supervisor'' }}'
+      - --outputs=/scratch/outputs
       resources:
         requests:
           cpu: 50m
@@ -219,7 +222,9 @@ spec:
     outputs:
       parameters:
       - name: helper
-        value: '{{= asInt(retries) % 2 == 0 ? ''wait'' : ''supervisor'' }}'
+        valueFrom:
+          path: /scratch/outputs/helper
+          default: ''
         globalName: helper
   - name: plan
     retryStrategy:

@@ -20,7 +20,7 @@ class Job:
 
     @classmethod
     def general(cls, pipeline: str, cluster: Cluster) -> "Job":
-        """The one whose form asks for the data and the store."""
+        """The one whose form asks for the store."""
         return cls(pipeline, pipeline, Form(recipe=pipeline), cluster)
 
 

@@ -12,7 +12,8 @@ from packtrain.settings.yaml_files import yaml_line
 from packtrain_pipelines.recipe_files import DEFAULT_RECIPE, load_recipe
 
 DESCRIPTIONS = {
-    "data": "A file, folder or glob in object storage, as in s3://bucket/pairs.jsonl. Several: [URI, URI].",
+    "data": "A file, folder or glob in object storage, as in s3://bucket/pairs.jsonl. Several: [URI, URI]. "
+    "Empty: the recipe's.",
     "store": "Where artifacts, reports and model versions are kept, as in s3://bucket/packtrain.",
     "recipe": "What to train: a built-in name, or the URI of a YAML file.",
     "model": "The base model: a hub name or a URI. Empty: the recipe's.",
@@ -30,8 +31,8 @@ _EXPANDED = r"\{\{|\$|\[\[|python3"
 
 @dataclass(frozen=True)
 class Form:
-    data: str | None = None  # None: the form asks for it
-    store: str | None = None
+    data: str = ""  # never required, since KFP's UI would then refuse to leave it to the recipe
+    store: str | None = None  # None: the form asks for it
     recipe: str = DEFAULT_RECIPE  # empty: only the defaults
     model: str = ""
     name: str = ""

@@ -38,7 +38,7 @@ class Staging:
             origin = "" if self_contained else self._upload_recipe(recipe)
         base = load_recipe(origin)
         return Form(
-            data=None if not recipe.data else "" if recipe.data == base.data else _sources_line(recipe.data),
+            data="" if not recipe.data or recipe.data == base.data else _sources_line(recipe.data),
             store=self.store and (str(Location.of(self.store)) if is_local(self.store) else self.store),
             recipe=origin,
             model="" if recipe.model == base.model else recipe.model,

@@ -64,7 +64,6 @@ class Trial:
         cpu = self.cluster_settings.get("pools", {}).get("cpu") or {}
         given = (f"pools.{pool}.{key}={json.dumps(value)}" for pool in ("cpu", "gpu") for key, value in cpu.items())
         return {
-            "data": "",
             "store": str(self.store),
             "recipe": self.uploaded_recipe(*settings),
             "image": self.cluster_settings["image"],
@@ -141,7 +140,8 @@ class Run:
     def _running(self, list_pods, after):
         def look():
             assert not self.phase, self._failures()
-            others = (pod for pod in list_pods() if not after or name_of(pod) != name_of(after))
+            # Argo gives a pod that is lost just after its start a successor of the same name.
+            others = (pod for pod in list_pods() if not after or pod["metadata"]["uid"] != after["metadata"]["uid"])
             return next((pod for pod in others if _main_runs(pod)), None)
 
         return eventually(look)

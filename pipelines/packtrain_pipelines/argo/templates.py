@@ -96,13 +96,15 @@ def _main(checks: list[str]) -> Object:
 
 
 def _check_image(name: str, placement: Placement, cluster: Cluster) -> Object:
-    found = {"name": _HELPER, "value": f"{{{{= {_HELPER_TO_TRY} }}}}", "globalName": _HELPER}
+    """The helper's name passes through the container, so that it stays empty if the image never starts."""
+    found = {"name": _HELPER, "valueFrom": {"path": f"{OUTPUTS}/{_HELPER}", "default": ""}, "globalName": _HELPER}
+    arguments = [CHECK_IMAGE, f"--{_HELPER}={{{{= {_HELPER_TO_TRY} }}}}", f"--outputs={OUTPUTS}"]
     return {
         "name": name,
         "activeDeadlineSeconds": cluster.pull_seconds,
         "retryStrategy": {"limit": "2", "retryPolicy": "OnError"},  # a pod that is refused or lost, not the deadline
         "podSpecPatch": helpers_patch(_HELPER_TO_TRY),
-        **pod([CHECK_IMAGE], placement, cluster),
+        **pod(arguments, placement, cluster),
         **({"outputs": {"parameters": [found]}} if name == CHECK_IMAGE else {}),
     }
 

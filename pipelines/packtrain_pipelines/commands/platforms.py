@@ -135,7 +135,7 @@ def _job(
         Location.of(store)  # refuses a password, which would be written into the pipeline
     if store and is_local(store):
         say(f"The store {store} is a local folder, which only pods that have it mounted can use.")
-    if cluster.image == DEFAULT_IMAGE and not self_contained:
+    if "image" not in cluster.model_fields_set and not self_contained:
         say(f"The cluster file names no `image`, so the nodes must have {DEFAULT_IMAGE} already.")
     return Job(recipe.name, recipe.pipeline, Staging(store).form(recipe, origin, until, self_contained), cluster)
 

@@ -23,6 +23,7 @@ def main() -> None:
         _work(given, form)
     elif given.step == CHECK_IMAGE:
         pod.check_image()
+        save_parameters(given.outputs, {"helper": given.helper})
     elif given.step == FINISH:
         summary = pod.finish(given.store, given.run, given.recipe, given.name, given.status == "Succeeded")
         save_parameters(given.outputs, _result_parameters(summary))
@@ -35,7 +36,7 @@ def main() -> None:
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="packtrain-step", description="Run one step in a pod. Internal to packtrain.")
     parser.add_argument("step")
-    for key in (*_FORM_KEYS, "pipeline", "run", "plan", "status", "leader"):
+    for key in (*_FORM_KEYS, "pipeline", "run", "plan", "status", "leader", "helper"):
         parser.add_argument(f"--{key}", default="")
     parser.add_argument("--worker", action="store_true", help="this is a pod of the step's Job")
     for key in ("gpus", "nodes", "node"):
