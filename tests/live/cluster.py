@@ -26,7 +26,7 @@ HTTPServer(("", 8080), Handler).serve_forever()
 
 def eventually(look):
     """Long enough for a node to be added, and to pull the image."""
-    return waiting.eventually(look, seconds=1200, pause=2)
+    return waiting.eventually(look, seconds=1200, pause=5)
 
 
 class Cluster:

@@ -11,14 +11,13 @@ from packtrain_pipelines.cluster.pod_fields import Object, without_empty
 from packtrain_pipelines.cron import Cron
 from packtrain_pipelines.kubeflow.pipelines import build, package
 
-_SET_BY_THE_SERVER = ("recurring_run_id", "created_at", "updated_at", "status", "error")
+_SET_BY_THE_SERVER = ("recurring_run_id", "created_at", "updated_at", "status", "error", "namespace")
 
 
 def schedule_body(job: Job, cron: Cron) -> Object:
-    """All but its pipeline and its experiment."""
+    """All but its pipeline and its experiment, which gives the namespace: a standalone server refuses to be told."""
     return without_empty(
         display_name=object_name(job.name),
-        namespace=job.cluster.namespace,
         service_account=job.cluster.service_account,
         trigger={"cron_schedule": {"cron": _kfp_cron(cron)}},
         mode="ENABLE",
