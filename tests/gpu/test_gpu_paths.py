@@ -19,6 +19,7 @@ from packtrain.examples import ask
 from packtrain.models import generation, graphs, hardware
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import Engine, Fast
+from packtrain.models.families import FAMILIES
 from packtrain.models.generation import generate
 from packtrain.models.roles import Policy, Scorer
 from packtrain.settings.steps import LoraSettings, PpoSettings, SamplingSettings
@@ -232,6 +233,20 @@ def test_a_quantized_model_takes_every_path_and_is_near_the_plain_one(kind, tmp_
     with torch.no_grad():
         expected, found = (policy.backbone.over_rows(policy.states, examples) for policy in (exact, rounded))
     assert plain.distance([found], [expected]) < {"int8": 0.05, "fp8": 0.1, "nf4": 0.3}[kind]
+
+
+@needs_gpu
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+@pytest.mark.parametrize("family", [*FAMILIES, *tiny.OTHERS])
+def test_every_family_trains_and_samples_as_the_plain_model_does(family, precision, tolerance, tmp_path):
+    sizes = {"hidden_size": 64} | ({"head_dim": 16} if getattr(tiny.config(family), "head_dim", None) == 12 else {})
+    model = tiny.save_model(family, tmp_path / "model", torch.bfloat16, initializer_range=0.05, **sizes)
+    backbone, reference = Backbone(model, precision), plain.load(model)
+    drawn = generate(Policy(backbone), PROMPTS[:4], SamplingSettings(12, 0.7), [], [0])
+    for ids, item in zip(PROMPTS, drawn, strict=False):
+        expected = plain.log_probabilities(reference, ids, item.ids, 0.7)
+        assert plain.distance([torch.tensor(item.log_probabilities)], [expected]) < tolerance
+    assert_sft_equals_plain(backbone, model, tmp_path, tolerance)
 
 
 def test_no_library_gets_to_download_a_kernel():
