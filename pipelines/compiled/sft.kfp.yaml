@@ -375,6 +375,11 @@ root:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 600s
+          maxRetryCount: 2
         taskInfo:
           name: check-image
       merge-sft:

@@ -72,8 +72,9 @@ spec:
   - name: check-image
     activeDeadlineSeconds: 600
     retryStrategy:
-      limit: '2'
-      retryPolicy: OnError
+      limit: '5'
+      retryPolicy: Always
+      expression: not (lastRetry.message contains 'deadline')
     podSpecPatch: 'initContainers: {{= (asInt(retries) % 2 == 0 ? ''wait'' : ''supervisor'')
       == ''wait'' ? ''[{ name: init, resources: { requests: { cpu: 50m, memory: 64Mi
       }, limits: { cpu: 500m, memory: 512Mi } }, securityContext: { allowPrivilegeEscalation:

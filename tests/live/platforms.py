@@ -23,6 +23,9 @@ class Argo:
     def retry(self, run_id):
         self.command("retry", run_id)
 
+    def delete(self, run_id):
+        self.command("delete", run_id)
+
     def command(self, verb, run_id):
         name = name_of(self.workflow(run_id))
         subprocess.run(["argo", verb, f"--namespace={self.cluster.namespace}", name], check=True, capture_output=True)
@@ -56,6 +59,9 @@ class Kubeflow:
     def retry(self, run_id):
         eventually(lambda: self.client.get_run(run_id).state == "FAILED")
         self.client.request("POST", f"v2beta1/runs/{run_id}:retry")
+
+    def delete(self, run_id):
+        self.client.delete_run(run_id)
 
     def experiment(self, name):
         return self.client.create_experiment(f"packtrain-{name}", namespace=self.namespace).experiment_id

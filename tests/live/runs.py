@@ -54,6 +54,10 @@ class Trial:
         self._runs.append(Run(self, run_id, process, output))
         return self._runs[-1]
 
+    def delete(self, run):
+        self._runs.remove(run)
+        self.platform.delete(run.id)
+
     def uploaded_recipe(self, *settings):
         """The URI of the recipe, once it is in the store with its data and its model."""
         recipe = load_recipe(str(self.recipe), assignments=[f"name={self.name}", *settings])

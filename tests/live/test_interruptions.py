@@ -54,6 +54,14 @@ def test_training_goes_on_when_the_platforms_own_pod_gets_a_sigterm_or_is_evicte
     assert "Output of merge-sft" in run.exits(0)
 
 
+def test_wait_ends_when_its_run_is_deleted(trial):
+    run = trial.submit(*LONG_SFT)
+    run.own_pod("plan")
+    trial.delete(run)
+    assert "The run was cancelled" in run.exits(1)
+    eventually(lambda: not run.jobs())
+
+
 def test_a_cancelled_run_says_so_and_after_retry_it_resumes_and_is_closed_again(trial, webhook):
     run = trial.submit(*LONG_SFT)
     frozen(trial, run)

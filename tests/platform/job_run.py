@@ -34,7 +34,7 @@ class Run:
     def find(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "--output=json"))["items"]
 
-    def start(self, name="sft", **inputs):
+    def start(self, name="sft", /, **inputs):
         """An attempt at a step, with no rights but those of the manifests' service account."""
         pod, disk = copy.deepcopy(self.pods[name]), self.folder / f"{name}-{len(self.containers)}"
         pod["metadata"] |= {"name": disk.name, "ownerReferences": [self.owner]}

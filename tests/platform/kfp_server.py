@@ -85,6 +85,7 @@ class KfpServer(ThreadingHTTPServer):
 
     def _check_namespace(self, given):
         assert not self.token or given.get("namespace") == "team" or given.get("experiment_id"), given
+        assert self.token or not (given.get("namespace") and given.get("experiment_id")), given
 
     def _act_on(self, method, kind, identity, action=None):
         (item,) = (item for item in self.kept[kind] if item[_IDS[kind]] == identity)

@@ -6,6 +6,7 @@ import pytest
 
 from packtrain_pipelines.jobs.blame import best_guess, first_cause
 from packtrain_pipelines.jobs.pending import what_is_awaited
+from packtrain_pipelines.jobs.pending import is_final
 from packtrain_pipelines.jobs.pods import Node
 from tests.platform.kubelet import INDEX, container_status
 
@@ -71,3 +72,16 @@ def test_a_refused_pod_is_waited_for_only_if_the_quota_could_ever_hold_it(refusa
     job = {"metadata": {"uid": "1"}, "spec": {"completions": 1}}
     (wait,) = what_is_awaited(SimpleNamespace(list=lambda *_, **__: events), job, [])
     assert wait == (f"The Job cannot make a pod: {refusal}.", hopeless)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "final"),
+    [
+        ('admission webhook "policy" denied the request: no root', True),
+        ("exceeded quota: team, requested: cpu=8, used: cpu=0, limited: cpu=4", True),
+        ("exceeded quota: team, requested: cpu=4, used: cpu=500m, limited: cpu=4", False),
+        ('Error creating: Internal error occurred: failed calling webhook "kueue": no endpoints available', False),
+    ],
+)
+def test_a_refusal_that_may_pass_by_itself_is_waited_out(refusal, final):
+    assert is_final(refusal) == final

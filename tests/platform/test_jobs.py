@@ -32,6 +32,7 @@ from tests.platform.waiting import eventually
 
 SIXTEEN_GPUS = {"gpus": 8, "nodes": 2}
 QUOTA = "--hard=requests.cpu=70,limits.cpu=70,requests.memory=400Gi,limits.memory=400Gi,requests.nvidia.com/gpu={}"
+OPTIONAL_FIELDS = ("model", "settings", "until", "resources")
 SEEDS = itertools.count()
 
 
@@ -268,6 +269,25 @@ def test_under_kfp_plan_gives_the_run_its_retries_deadline_and_exit_handler_and_
     ((theirs, *ours),) = templates[spec["onExit"]]["steps"]
     assert theirs["template"] == "task"
     assert [templates[each["template"]]["container"]["args"][4] for each in ours] == ["--run=one", "--run=two"]
+
+
+def test_each_attempt_at_a_plan_that_was_given_no_run_name_works_on_the_same_run(new_run):
+    run = new_run("kfp")
+    for verb in ("Created", "Adopted"):
+        step = run.start("plan", run="")
+        step.says(f"{verb} the Job packtrain-plan-")
+        step.signal()
+    assert len(run.workflow_spec["templates"][-1]["steps"][0]) == 1
+
+
+def test_a_run_that_is_terminated_during_plan_is_closed_under_its_models_name(new_run):
+    run = new_run()
+    step = run.start("plan", run="new", name="help-desk", **dict.fromkeys(OPTIONAL_FIELDS, ""))
+    step.says("Created the Job")
+    run.change_workflow(shutdown="Terminate")
+    step.signal(signal.SIGTERM)
+    step.ends(143)
+    assert json.loads((Location.of(run.plan.store) / "runs/new/summary.json").read())["name"] == "help-desk"
 
 
 def test_the_exit_handler_deletes_the_job_of_a_killed_step_and_no_other_runs(new_run):

@@ -15,6 +15,7 @@ from packtrain.steps.execution import StepResult
 from packtrain.steps.journal import Journal
 from packtrain.steps.summary import Summary
 from packtrain.store.files import Location
+from packtrain_pipelines import waiting
 from packtrain_pipelines.form import Form
 from packtrain_pipelines.kubeflow import connection
 from packtrain_pipelines.recipe_files import load_recipe
@@ -122,6 +123,16 @@ def test_wait_exits_with_the_runs_result(kubeflow, server, states, status, said)
     server.run_states = ["PENDING", "RUNNING", *states]
     assert f"The run {said}" in kubeflow("submit", *WHAT, "--wait", status=status).output
     assert not server.run_states
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [(b'{"code": 5, "message": "Run not found"}', "was cancelled"), (b"no route", "is followed no longer")],
+)
+def test_wait_tells_a_deleted_run_from_an_ingress_without_its_server(kubeflow, server, monkeypatch, reply, said):
+    monkeypatch.setattr(waiting, "PATIENCE_SECONDS", 0)
+    server.on_run = lambda _run: setattr(server, "reply", (404, reply))
+    assert said in kubeflow("submit", *WHAT, "--wait", status=1).output
 
 
 def test_wait_shows_progress_once_and_outlasts_its_token(kubeflow, server, bucket, monkeypatch):

@@ -36,7 +36,8 @@ LAUNCHER = rights("get", "configmaps/kfp-launcher", "secrets/mlpipeline-minio-ar
     "patch", "workflows.argoproj.io"
 )
 ARGO_SUBMITTER = (
-    rights("create get list watch patch", "workflows.argoproj.io")
+    rights("create get list watch patch update", "workflows.argoproj.io")
+    | rights("delete", "pods")
     | rights("get list", "workflowtemplates.argoproj.io")
     | rights("get list watch", "pods", "pods/log")
     | rights("create get patch update delete", "cronworkflows.argoproj.io")
@@ -44,7 +45,7 @@ ARGO_SUBMITTER = (
 KFP_SUBMITTER = (
     rights("create get list", *(f"{kind}.pipelines.kubeflow.org" for kind in ("pipelines", "experiments", "runs")))
     | rights("create get list enable disable delete", "jobs.pipelines.kubeflow.org")
-    | rights("terminate", "runs.pipelines.kubeflow.org")
+    | rights("terminate retry", "runs.pipelines.kubeflow.org")
     | rights("use", "serviceaccounts/packtrain")
 )
 

@@ -10,10 +10,10 @@ rules:
   - apiGroups: [pipelines.kubeflow.org]
     resources: [pipelines, experiments, runs]
     verbs: [create, get, list]
-  # `--wait` ends a run that can never start.
+  # `--wait` ends a run that can never start, and the UI has a button for each.
   - apiGroups: [pipelines.kubeflow.org]
     resources: [runs]
-    verbs: [terminate]
+    verbs: [terminate, retry]
   # Recurring runs.
   - apiGroups: [pipelines.kubeflow.org]
     resources: [jobs]

@@ -39,9 +39,13 @@ class Workflow:
         return self.manifest.get("status") or {}
 
     @property
+    def created(self) -> datetime:
+        return datetime.fromisoformat(self.manifest["metadata"]["creationTimestamp"])
+
+    @property
     def age_seconds(self) -> float:
-        started = self.status.get("startedAt") or self.manifest["metadata"]["creationTimestamp"]
-        return (datetime.now(UTC) - datetime.fromisoformat(started)).total_seconds()
+        started = self.status.get("startedAt")
+        return (datetime.now(UTC) - (datetime.fromisoformat(started) if started else self.created)).total_seconds()
 
     @property
     def is_cancelled(self) -> bool:

@@ -29,6 +29,11 @@ _PLAN_INPUT = {"parameters": [{"name": "plan"}]}
 # the name of the helper that worked in an output of the Workflow.
 _HELPER = "helper"
 _HELPER_TO_TRY = "asInt(retries) % 2 == 0 ? 'wait' : 'supervisor'"
+_RETRY_UNLESS_OVERDUE = {
+    "limit": "5",
+    "retryPolicy": "Always",
+    "expression": "not (lastRetry.message contains 'deadline')",
+}
 _HELPER_FOUND = f"workflow.outputs.parameters.{_HELPER}"
 
 
@@ -102,7 +107,7 @@ def _check_image(name: str, placement: Placement, cluster: Cluster) -> Object:
     return {
         "name": name,
         "activeDeadlineSeconds": cluster.pull_seconds,
-        "retryStrategy": {"limit": "2", "retryPolicy": "OnError"},  # a pod that is refused or lost, not the deadline
+        "retryStrategy": _RETRY_UNLESS_OVERDUE,
         "podSpecPatch": helpers_patch(_HELPER_TO_TRY),
         **pod(arguments, placement, cluster),
         **({"outputs": {"parameters": [found]}} if name == CHECK_IMAGE else {}),

@@ -51,10 +51,6 @@ class Pool(Section):
         return [toleration.model_dump(exclude_none=True) for toleration in dict.fromkeys(wanted)]
 
     @property
-    def processes(self) -> int:
-        return max(self.gpus, 1)
-
-    @property
     def is_gang(self) -> bool:
         return self.nodes > 1 or self.queue is not None
 

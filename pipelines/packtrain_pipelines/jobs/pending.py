@@ -49,7 +49,12 @@ def _last_refusal(api: Api, job: Object) -> Wait | None:
     if not message:
         return None
     reason = re.sub(r'^.*pods "[^"]*" is forbidden: ', "", message).rstrip(".")  # each try has a new name
-    return Wait(f"The Job cannot make a pod: {reason}.", not _fits_the_quota_later(reason))
+    return Wait(f"The Job cannot make a pod: {reason}.", is_final(reason))
+
+
+def is_final(refusal: str) -> bool:
+    """Tell a policy's refusal from a quota that others fill, and from an admission webhook that is down."""
+    return not ("Internal error occurred" in refusal or _fits_the_quota_later(refusal))
 
 
 def _fits_the_quota_later(reason: str) -> bool:

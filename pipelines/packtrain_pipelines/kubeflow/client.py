@@ -49,7 +49,8 @@ class Kubeflow:
 
     def state(self, run: Run) -> RunState:
         with talking(self._host):
-            found = self._client.request("GET", f"v2beta1/runs/{run.id}")
+            if not (found := self._client.find(f"v2beta1/runs/{run.id}")):  # someone has deleted it
+                return RunState("cancelled", None)
             workflow = self._workflow(run)
         ending = _ENDINGS.get(found.get("state", ""))
         history = [each.get("state") for each in found.get("state_history") or ()]

@@ -26,6 +26,7 @@ TOKEN, TOKEN_COMMAND = "PACKTRAIN_KFP_TOKEN", "PACKTRAIN_KFP_TOKEN_COMMAND"
 OLDEST_MINOR = 15
 TIMEOUT = (10, 60)
 
+_GRPC_NOT_FOUND = 5
 _TOKEN_SECONDS = 300  # half of the shortest life that Kubernetes gives one
 
 
@@ -61,6 +62,16 @@ class Client(kfp.Client):  # type: ignore[misc]
         if not reply.data.lstrip().startswith(b"{"):
             raise BadInput(f"What answers at --host is no KFP API, and may be a login page: check it, and {TOKEN}.")
         return dict(json.loads(reply.data))
+
+    def find(self, path: str) -> dict[str, Any] | None:
+        """None if KFP itself says that there is no such thing: an ingress also gives 404, while KFP is down."""
+        try:
+            return self.request("GET", path)
+        except ApiException as error:
+            with suppress(ValueError, TypeError, AttributeError):
+                if json.loads(error.body).get("code") == _GRPC_NOT_FOUND:
+                    return None
+            raise
 
     def _health(self) -> dict[str, Any]:
         return self.request("GET", "v2beta1/healthz")

@@ -73,6 +73,7 @@ def place_ours(task: dsl.PipelineTask, placement: Placement, cluster: Cluster, i
         kubernetes.use_field_path_as_env(task, name, path)
     if task.component_spec.name.startswith((CHECK_IMAGE, FINISH)):  # both must end if the image cannot be pulled
         kubernetes.set_timeout(task, cluster.pull_seconds)
+        task.set_retry(2, backoff_max_duration=f"{cluster.pull_seconds}s")  # after a preemption, not the timeout
     else:
         _add_retries(task, cluster)
     task.set_container_image(placement.pool.image or image)

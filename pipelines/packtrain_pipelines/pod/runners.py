@@ -12,7 +12,7 @@ from packtrain.progress import say
 from packtrain.steps.execution import StepResult, execute, reuse
 from packtrain.steps.graph import PLAN
 from packtrain.steps.plan import Plan
-from packtrain.store.documents import Document
+from packtrain.store.documents import Document, digest
 from packtrain.store.files import Location
 from packtrain_pipelines.cluster.file import parse_resources
 from packtrain_pipelines.form import Form, shield, unshield
@@ -41,6 +41,10 @@ class _Resources(Document):
 class InPlace:
     def retrying(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
         return attempt()
+
+    def default_run(self, form: Form) -> str:
+        """Name a run that was given no name. Empty: any new one will do."""
+        return ""
 
     def begin(self, exit_arguments: list[str] | None = None) -> None:
         """Get ready for an attempt. `plan` gives the arguments of the run's exit handler."""
@@ -75,6 +79,13 @@ class AsJob(InPlace):
                 report(f"retrying. {note}")
                 time.sleep(pause)
         return attempt()
+
+    def default_run(self, form: Form) -> str:
+        """Each attempt must come to the same name, or it would leave the run of the one before it to fail."""
+        if not (workflow := self.cluster.workflow()):
+            return ""
+        own = digest([workflow.manifest["metadata"]["uid"], form.to_send()])[:8]
+        return f"{workflow.created:%Y%m%d-%H%M%S}-{own}"
 
     def begin(self, exit_arguments: list[str] | None = None) -> None:
         workflow = self.cluster.workflow()

@@ -34,8 +34,8 @@ def check_image(service_account: str = "") -> None:
 def plan(given: dict[str, str], run: str = "", pipeline: str = "", skip_unchanged: bool = True) -> str:
     """Give the plan's URI. One who names the pipeline gets nothing instead, if there is nothing to train."""
     with as_a_pod():
-        form, run, doer = Form.received(**given), run_name(run), runner()
-        made = _plan(doer, form, run, pipeline)
+        form, doer = Form.received(**given), runner()
+        made = _plan(doer, form, run_name(run or doer.default_run(form)), pipeline)
         if pipeline and skip_unchanged and made.reusable().keys() >= made.fingerprints.keys() - {"promote"}:
             say("Nothing has changed, so no other step needs a pod.")
             for done in made.steps:
@@ -66,7 +66,7 @@ def _plan(doer: InPlace, form: Form, run: str, pipeline: str) -> Plan:
         _note(journal, PLAN, StepResult.of_plan(made), started)
         return made
 
-    return _journaled(doer, journal, PLAN, attempt)
+    return _journaled(doer, journal, PLAN, attempt, form)
 
 
 def _step(doer: InPlace, run_folder: Location, name: str) -> Outputs:
@@ -83,10 +83,10 @@ def _step(doer: InPlace, run_folder: Location, name: str) -> Outputs:
         _note(journal, name, result, started)
         return Outputs.of(result, made)
 
-    return _journaled(doer, journal, name, attempt)
+    return _journaled(doer, journal, name, attempt, Form(store=str(run_folder.parent.parent)))
 
 
-def _journaled(doer: InPlace, journal: Journal, name: str, attempt: Callable[[], Result]) -> Result:
+def _journaled(doer: InPlace, journal: Journal, name: str, attempt: Callable[[], Result], form: Form) -> Result:
     try:
         return doer.retrying(attempt, lambda state: journal.note_progress(name, state))
     except (Failure, OSError) as error:
@@ -95,7 +95,7 @@ def _journaled(doer: InPlace, journal: Journal, name: str, attempt: Callable[[],
         raise
     except SystemExit:  # SIGTERM
         if doer.must_close_the_run():
-            close(Form(store=str(journal.run_folder.parent.parent)), journal.run_folder.name)
+            close(form, journal.run_folder.name)
         raise
 
 
