@@ -54,7 +54,7 @@ class Ui:
 
     def picture(self, name):
         if self._screenshots:
-            self.page.screenshot(path=Path(self._screenshots) / f"{name}.png")
+            self.page.screenshot(path=Path(self._screenshots) / f"{name}.png", animations="disabled")
 
     def _open(self, route):
         self.page.goto("about:blank")  # or only the fragment would change

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from packtrain_pipelines.jobs.blame import best_guess, first_cause
-from packtrain_pipelines.jobs.pending import what_is_awaited
-from packtrain_pipelines.jobs.pending import is_final
+from packtrain_pipelines.jobs.pending import is_final, what_is_awaited
 from packtrain_pipelines.jobs.pods import Node
 from tests.platform.kubelet import INDEX, container_status
 
