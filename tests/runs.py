@@ -22,7 +22,7 @@ def run(recipe, store, *settings, before=lambda step: None):
             if plan := pod.plan(form, name, pipeline):
                 for step in steps_of(pipeline):
                     before(step.name)
-                    pod.step(step.name, plan, under_kfp=False)
+                    pod.step(step.name, plan)
         pod.finish(str(store), name, str(recipe))
     file = Location.of(store) / "runs" / name / "summary.json"
     return json.loads(file.read()) if file.is_file() else {"status": "failed"}

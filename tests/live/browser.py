@@ -40,8 +40,7 @@ class Ui:
         return self.node(f"task.{task}").locator(".bg-mui-green-50").count() > 0
 
     def click(self, key):
-        """The graph may be larger than the window, so the mouse is not used."""
-        self.node(key).locator("button").first.dispatch_event("click")
+        self.node(key).locator("button").first.click()
 
     def shows(self, text):
         expect(self.page.get_by_text(text).first).to_be_visible(timeout=PATIENCE)

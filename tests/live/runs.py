@@ -75,8 +75,8 @@ class Trial:
         }
 
     def close(self):
-        for run in self._runs:
-            run.close()
+        while self._runs:
+            self._runs.pop().close()
 
 
 class Run:

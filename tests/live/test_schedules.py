@@ -24,6 +24,7 @@ def test_a_schedule_fires_twice_under_its_service_account_and_never_overlaps(tri
     wanted = trial.cluster_settings["service_account"]
     assert {pod["spec"]["serviceAccountName"] for pod in second.own_pods("plan")} == {wanted}
 
+    trial.close()  # while it can: KFP 2.15 deletes a schedule's Workflows with it
     eventually(lambda: subprocess.run(trial.command("schedule", "--delete", recipe=recipe)).returncode == 0)
 
 

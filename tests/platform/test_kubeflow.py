@@ -148,10 +148,10 @@ def test_bad_input_fails_the_pipeline_with_one_sentence(outputs, bucket, capfd):
     assert f"Error: There is no data at {bucket}/absent.jsonl: {cure}" in "".join(capfd.readouterr())
 
 
-def test_the_form_is_short_described_and_asks_only_for_data_and_store():
+def test_the_form_is_short_described_and_asks_only_for_the_store():
     form = yaml.safe_load(package(stackllama).partition("\n---\n")[0])["root"]["inputDefinitions"]["parameters"]
     assert len(form) <= 12 and all(field["description"] for field in form.values())
-    assert {name for name, field in form.items() if "defaultValue" not in field} == {"data", "store"}
+    assert {name for name, field in form.items() if "defaultValue" not in field} == {"store"}  # a recipe may have data
 
 
 def test_the_graph_is_flat_and_has_only_the_edges_that_give_the_order():
