@@ -34,7 +34,7 @@ class Run:
     def find(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "--output=json"))["items"]
 
-    def start(self, name="sft", /, **inputs):
+    def start(self, name="sft", /, env=(), **inputs):
         """An attempt at a step, with no rights but those of the manifests' service account."""
         pod, disk = copy.deepcopy(self.pods[name]), self.folder / f"{name}-{len(self.containers)}"
         pod["metadata"] |= {"name": disk.name, "ownerReferences": [self.owner]}
@@ -44,7 +44,7 @@ class Run:
             given = {"store": shield(self.plan.store), "run": self.plan.run, "recipe": "sft", "name": "", "data": ""}
         fill = _for_argo if self.target == "argo" else _for_kfp
         main_of(pod)["args"] = fill(main_of(pod)["args"], given | inputs, disk)
-        return self.run(self.create(pod), {"KUBECONFIG": str(self.folder / "kubeconfig")})
+        return self.run(self.create(pod), dict(env, KUBECONFIG=str(self.folder / "kubeconfig")))
 
     @property
     def workflow_spec(self):

@@ -5,6 +5,7 @@ The steps' pods run as local processes. The tests play the kubelet, Kueue and, u
 
 import itertools
 import json
+import os
 import signal
 import socket
 import time
@@ -29,6 +30,7 @@ from tests.platform.expansion import AWKWARD, by_kubernetes
 from tests.platform.job_run import Run
 from tests.platform.kubelet import Kubelet
 from tests.platform.waiting import eventually
+from tests.watching.webhook_server import listening
 
 SIXTEEN_GPUS = {"gpus": 8, "nodes": 2}
 QUOTA = "--hard=requests.cpu=70,limits.cpu=70,requests.memory=400Gi,limits.memory=400Gi,requests.nvidia.com/gpu={}"
@@ -282,12 +284,14 @@ def test_each_attempt_at_a_plan_that_was_given_no_run_name_works_on_the_same_run
 
 def test_a_run_that_is_terminated_during_plan_is_closed_under_its_models_name(new_run):
     run = new_run()
-    step = run.start("plan", run="new", name="help-desk", **dict.fromkeys(OPTIONAL_FIELDS, ""))
-    step.says("Created the Job")
-    run.change_workflow(shutdown="Terminate")
-    step.signal(signal.SIGTERM)
-    step.ends(143)
-    assert json.loads((Location.of(run.plan.store) / "runs/new/summary.json").read())["name"] == "help-desk"
+    with listening() as notices:
+        env = {"PACKTRAIN_WEBHOOK": os.environ["PACKTRAIN_WEBHOOK"]}
+        step = run.start("plan", env=env, run="new", name="help-desk", **dict.fromkeys(OPTIONAL_FIELDS, ""))
+        step.says("Created the Job")
+        run.change_workflow(shutdown="Terminate")
+        step.signal(signal.SIGTERM)
+        step.ends(143)
+    assert [(notice["name"], notice["status"]) for notice in notices] == [("help-desk", "cancelled")]
 
 
 def test_the_exit_handler_deletes_the_job_of_a_killed_step_and_no_other_runs(new_run):
