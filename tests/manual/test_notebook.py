@@ -27,6 +27,6 @@ def test_the_notebook_submits_the_whole_dpo_pipeline(assets, tmp_path, monkeypat
     assert not server.faults
     (run,) = server.kept["runs"]
     spec = run["pipeline_spec"]["pipeline_spec"]
-    assert len(spec["root"]["dag"]["tasks"]) == 1 + len(steps_of("dpo"))
+    assert len(spec["root"]["dag"]["tasks"]) == len(("check-image", "plan", *steps_of("dpo")))
     assert {each["container"]["image"] for each in spec["deploymentSpec"]["executors"].values()} == {names["IMAGE"]}
     assert Form(recipe="dpo", **run["runtime_config"]["parameters"]).load_recipe().dpo.beta == 0.2
