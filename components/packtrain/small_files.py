@@ -7,6 +7,8 @@ from typing import Any
 from packtrain.errors import loading
 
 HISTORY_FILE = "history.json"  # a training step's figures, step by step
+ADAPTER_CONFIG = "adapter_config.json"  # PEFT's
+BASE_FOLDER = "packtrain-base"  # in a fetched, stored or staged adapter's folder: its base model
 
 
 def read_config(file: Path) -> dict[str, Any]:

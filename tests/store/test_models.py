@@ -17,7 +17,7 @@ def test_a_folder_is_pinned_by_content_wherever_it_lies(llama, tmp_path):
     (copy / "README.md").write_text("no part of the model")
     moved = PinnedModel.pin(str(copy))
     assert moved.identity == pinned.identity
-    (copy / "model.safetensors").write_bytes(b"other weights")
+    (copy / "model.safetensors").write_bytes((llama / "model.safetensors").read_bytes()[:-4] + b"else")
     assert PinnedModel.pin(str(copy)).identity != pinned.identity
     with pytest.raises(BadInput, match="has changed"):
         moved.fetch(tmp_path)

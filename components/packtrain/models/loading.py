@@ -11,10 +11,9 @@ import transformers as hf
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from packtrain.errors import BadInput, Failure, loading
+from packtrain.errors import BadInput, Failure, is_out_of_memory, loading
 from packtrain.models import hardware
 from packtrain.models.families import bears_bfloat16, family_of
-from packtrain.models.memory import is_out_of_memory
 from packtrain.settings.steps import Precision
 
 LARGE_MODEL_BYTES = 2**26
@@ -45,10 +44,17 @@ def precision_for(folder: Path, asked: Precision) -> Precision:
 def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
     """`from_pretrained`, except that weights that are missing are an error and not made up at random."""
     hardware.avoid_cudnn_attention()
+    options["ignore_mismatched_sizes"] = True  # transformers' own error names no weight
     with loading(f"The model in {folder}"):
         model, found = kind.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, **options)
     if missing := found["missing_keys"]:
         raise BadInput(f"The model in {folder} lacks weights such as {min(missing)}: give a whole checkpoint.")
+    if mismatched := found["mismatched_keys"]:
+        name, stored, expected = min(mismatched)
+        raise BadInput(
+            f"The model in {folder} has a {name} of shape {list(stored)}, where its config.json asks for "
+            f"{list(expected)}: give the config that was saved with these weights."
+        )
     return model
 
 

@@ -26,19 +26,23 @@ def merge(base: Path, adapter: Path | None, output: Path, probe: Sequence[int]) 
     """Write the merged model, and return how far its logits on `probe` are from the adapter's."""
     model = StoredModel(base)
     weights, expected = _as_trained(model, adapter, probe)
-    stored_format, generator = model.outline.dtype, torch.Generator().manual_seed(0)
-    output.mkdir(parents=True, exist_ok=True)
-    model.save_with(lambda name: round_fairly(weights(name), stored_format, generator), output)
-    _write_config(base, model.outline, output)
+    save_rounded(model, weights, output)
+    write_config(base, model.outline, output)
     for file in {file for pattern in _TOKENIZER_FILES for file in base.glob(pattern) if file.is_file()}:
         shutil.copyfile(file, output / file.name)
     merged = StoredModel(output)
-    return check_logits(streamed(merged, merged.read), probe, expected, stored_format)
+    return check_logits(streamed(merged, merged.read), probe, expected, model.outline.dtype)
+
+
+def save_rounded(model: StoredModel, weights: Weights, output: Path) -> None:
+    generator = torch.Generator().manual_seed(0)
+    output.mkdir(parents=True, exist_ok=True)
+    model.save_with(lambda name: round_fairly(weights(name), model.outline.dtype, generator), output)
 
 
 def check_logits(model: Any, probe: Sequence[int], expected: Tensor, stored_format: torch.dtype) -> float:
     """Both sides compute in float32, so all that may differ is the rounding of the weights to `stored_format`."""
-    errors = (_logits(model, probe) - expected).abs().amax(dim=1)
+    errors = (logits_of(model, probe) - expected).abs().amax(dim=1)
     # In a mixture, rounding can send a token to another expert. A fault of the files would show in most tokens.
     rerouted = stored_format != torch.float32 and any(name.endswith("experts") for name, _ in model.named_modules())
     error = float(errors.median() if rerouted else errors.max())
@@ -90,7 +94,7 @@ def write_prompting(
 
 def _as_trained(model: StoredModel, trained: Path | None, probe: Sequence[int]) -> tuple[Weights, Tensor]:
     if trained is None:
-        return model.read, _logits(streamed(model, model.read), probe)
+        return model.read, logits_of(streamed(model, model.read), probe)
     return (_fully_trained if (trained / whole.WEIGHTS_FILE).exists() else _folded)(model, trained, probe)
 
 
@@ -103,7 +107,7 @@ def _folded(model: StoredModel, adapter: Path, probe: Sequence[int]) -> tuple[We
         weight = model.read(name)
         return layers[name].get_delta_weight("default").add_(weight) if name in layers else weight
 
-    expected = _logits(adapted, probe)
+    expected = logits_of(adapted, probe)
     check_logits(streamed(model, weights), probe, expected, torch.float32)  # strictly, while no rounding hides a fault
     return weights, expected
 
@@ -117,7 +121,7 @@ def _fully_trained(model: StoredModel, trained: Path, probe: Sequence[int]) -> t
     def weights(name: str) -> Tensor:
         return learnt[name]() if name in learnt else model.read(name)
 
-    return weights, _logits(streamed(model, weights), probe)
+    return weights, logits_of(streamed(model, weights), probe)
 
 
 def _round_part(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
@@ -130,7 +134,7 @@ def _round_part(weight: Tensor, stored_format: torch.dtype, generator: torch.Gen
     return torch.where(torch.rand(weight.shape, generator=generator) < chance, beyond, nearest)
 
 
-def _write_config(base: Path, model: Any, output: Path) -> None:
+def write_config(base: Path, model: Any, output: Path) -> None:
     if json.loads((base / "config.json").read_bytes())["model_type"] == model.config.model_type:
         # The base's own file: transformers 5 would save `rope_parameters`, which version 4 silently ignores.
         shutil.copyfile(base / "config.json", output / "config.json")
@@ -141,7 +145,7 @@ def _write_config(base: Path, model: Any, output: Path) -> None:
 
 
 @torch.no_grad()
-def _logits(model: Any, probe: Sequence[int]) -> Tensor:
+def logits_of(model: Any, probe: Sequence[int]) -> Tensor:
     ids = torch.tensor([probe])
     answer = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
     scores: Tensor = model.eval()(input_ids=ids, **answer, use_cache=False).logits[0]

@@ -59,6 +59,16 @@ class StoredModel:
         weight: Tensor = made[0] if isinstance(made, list) else made
         return weight.to(self._outlines[name].dtype).contiguous()
 
+    def untie(self) -> None:
+        """Have `save_with` write each tied weight under its own name."""
+        for name, original in self._tied.items():
+            self._sources[name] = _Source([name], None, self._sources[original].patterns)
+        self._tied = {}
+
+    def resize(self, name: str, shape: torch.Size) -> None:
+        """Have `save_with` expect this parameter in another shape."""
+        self._outlines[name] = self._outlines[name].new_empty(shape)
+
     def save_with(self, parameters: Weights, folder: Path) -> None:
         """Write this model's files with other parameters, which come in `outline.dtype`, and its own buffers."""
         buffers = dict(self.outline.named_buffers(remove_duplicate=False))

@@ -19,6 +19,8 @@ from torch.nn.utils.parametrize import register_parametrization
 
 from packtrain.models.stored_model import StoredModel, Weights
 
+Owners = dict[str, tuple[nn.Module, str]]  # a parameter's name → its layer and attribute
+
 
 class _ReadOnUse(nn.Module):
     def __init__(self, read: Callable[[], Tensor]) -> None:
@@ -31,13 +33,22 @@ class _ReadOnUse(nn.Module):
 
 def streamed(stored: StoredModel, weights: Weights, adapter: Path | None = None) -> Any:
     """The layers of `stored`, computing with `weights`, and with peft's own layers for `adapter`."""
-    model = _hollow(stored)
-    owners = {name: _owner(model, name) for name, _ in model.named_parameters() if name in stored}
+    model = hollow(stored)
+    owners = owners_in(model, stored)
     if adapter:
         PeftModel.from_pretrained(model, adapter, torch_device="cpu")  # in place
+    return read_on_use(model, owners, lambda name: weights(stored.original(name)))
+
+
+def owners_in(model: Any, stored: StoredModel) -> Owners:
+    """Find each stored parameter's layer, which must be done before peft wraps some and so changes their paths."""
+    return {name: _owner(model, name) for name, _ in model.named_parameters() if name in stored}
+
+
+def read_on_use(model: Any, owners: Owners, weights: Weights) -> Any:
     adapted = adapted_layers(model)
     for name, owner in owners.items():
-        read = partial(weights, stored.original(name))
+        read = partial(weights, name)
         if isinstance(adapted.get(name), ParamWrapper):
             _read_for_each_call(adapted[name], read)
         else:
@@ -62,7 +73,7 @@ def _read_for_each_call(layer: Any, read: Callable[[], Tensor]) -> None:
     layer.register_forward_hook(lambda *_: setattr(weight, "data", placeholder))
 
 
-def _hollow(stored: StoredModel) -> Any:
+def hollow(stored: StoredModel) -> Any:
     """Its buffers are real. A parameter is one number on the CPU, since peft puts adapters where their layers are."""
     with init_empty_weights(include_buffers=False):
         model = stored.outline._from_config(copy.deepcopy(stored.outline.config), dtype=torch.float32)

@@ -6,6 +6,7 @@ from packtrain.errors import BadInput
 from packtrain.models.families import OTHER, depth_of, family_of, kept_layers, lora_targets, window
 from packtrain.steps.plan import Plan
 from packtrain.store.models import PinnedModel
+from packtrain.store.peft_configs import MERGE_IT
 
 
 def check_models(plan: Plan) -> None:
@@ -58,6 +59,8 @@ def _check_classifier(step: str, classifier: PinnedModel | None, label: str | No
         if label:
             raise BadInput(f"`{step}.label` is set without `{step}.model`: name the classifier, or remove the label.")
         return
+    if classifier.base:
+        raise BadInput(f"`{step}.model` {classifier.source} is an adapter, not a whole classifier: {MERGE_IT}.")
     config = classifier.config()
     if not any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):
         raise BadInput(f"`{step}.model` {classifier.source} is not a text classifier: name one that is.")

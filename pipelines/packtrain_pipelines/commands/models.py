@@ -62,12 +62,10 @@ def import_model(
     """Copy a model into the store, as the current version and the one to beat."""
     with reporting_failure(as_json):
         registry, pinned = _registry(store, name), PinnedModel.pin(model)
-        _check_model(pinned)
+        family_of(pinned.config())  # refuses a model that cannot run, before its weights are downloaded
         if not registry.store.is_local:
             check_create_only(registry.store)
-        if not (registry.store / "artifacts").is_folder():
-            say(f"Making a new store at {registry.store}")
-        _tell(registry, by_hand.import_model(registry, pinned, forget_judge), as_json)
+        _tell(registry, by_hand.import_model(registry, _copy_checked(pinned, registry), forget_judge), as_json)
         say(_guard(by_hand.find_version(registry, registry.standing(), None)))
 
 
@@ -139,14 +137,35 @@ def _registry(store: str, name: str) -> Registry:
     return Registry(Location.of(store), name)
 
 
-def _check_model(model: PinnedModel) -> None:
-    """What `evaluate` would otherwise find after days of training."""
-    family_of(model.config())
+def _copy_checked(model: PinnedModel, registry: Registry) -> PinnedModel:
+    """Copy the model into the store if it loads. An adapter is merged first, since a version is served as it is."""
+    with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
+        fetched = model.fetch(Path(scratch))
+        native = _loadable(fetched, model.source, Path(scratch))
+        if model.base:
+            source = f"{model.source}@{model.revision}" if model.revision else model.source
+            model = PinnedModel(source=source, files=PinnedModel.pin(str(native)).files)
+            fetched = native
+        if not (registry.store / "artifacts").is_folder():
+            say(f"Making a new store at {registry.store}")
+        model.copy_to(registry.artifacts, fetched)
+    return model
+
+
+def _loadable(folder: Path, source: str, scratch: Path) -> Path:
+    """Give the model as transformers loads it, or refuse what `evaluate` or a server would fail on."""
     from packtrain.data.template import Template
     from packtrain.models.converters.folders import native_folder
+    from packtrain.models.stored_model import StoredModel
 
-    with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
-        Template.load(native_folder(model.fetch(Path(scratch), weights=False), Path(scratch), weights=False))
+    native = folder
+    try:
+        native = native_folder(folder, scratch)
+        Template.load(native)
+        StoredModel(native)  # which checks every weight's name and shape, on the meta device
+    except BadInput as error:  # the user knows no temporary folder
+        raise BadInput(str(error).replace(str(native), source)) from None
+    return native
 
 
 def _guard(version: Version) -> str:

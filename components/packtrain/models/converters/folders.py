@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,29 @@ from packtrain.models.converters.configs import kind_of, native_config
 from packtrain.models.converters.kind import Kind, Shipped
 from packtrain.models.converters.tokenizing import build_tokenizer, tokenizer_config
 from packtrain.models.converters.weights import write_weights
-from packtrain.small_files import read_config
+from packtrain.small_files import BASE_FOLDER, read_config
 
 
 def native_folder(folder: Path, scratch: Path, weights: bool = True) -> Path:
-    """`folder` itself if it needs no conversion, or else its conversion under `scratch`, which is made once."""
-    kind = kind_of(read_config(folder / "config.json"))
-    if kind is None:
-        return folder
+    """Give `folder` itself, or under `scratch` its conversion or, for an adapter, the merged model."""
+    if (folder / BASE_FOLDER).is_dir():
+        from packtrain.models.peft_merging import merge_into_base  # peft takes seconds, which others need not spend
+
+        base = native_folder(folder / BASE_FOLDER, scratch, weights)
+        return _made_once(folder, scratch, weights, lambda draft: merge_into_base(folder, base, draft, weights))
+    if kind := kind_of(read_config(folder / "config.json")):
+        return _made_once(folder, scratch, weights, lambda draft: _convert(folder, draft, kind, weights))
+    return folder
+
+
+def _made_once(folder: Path, scratch: Path, weights: bool, write: Callable[[Path], None]) -> Path:
     output = scratch / f"native-{_stamp(folder, weights)}"
     if not output.exists():
         scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=scratch) as private:
             draft = Path(private) / output.name
             draft.mkdir()
-            _convert(folder, draft, kind, weights)
+            write(draft)
             _publish(draft, output)
     return output
 
