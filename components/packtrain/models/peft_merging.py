@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from peft import PeftConfig, PeftModel, load_peft_weights
 from peft.tuners.tuners_utils import BaseTunerLayer
-from torch import Tensor, nn
+from torch import Tensor
 
 from packtrain.errors import BadInput, Failure, first_line, is_out_of_memory, loading
 from packtrain.models.loading import outline
@@ -75,15 +75,16 @@ class _Adapted:
         layer = self.model.get_submodule(path)
         layer = getattr(layer, "token_adapter", layer)  # of `trainable_token_indices`
         if isinstance(layer, BaseTunerLayer):
-            return self._merged_copy(layer, path).get_parameter(attribute)
+            merged: Tensor = self._merged_copy(layer, path).get_parameter(attribute)
+            return merged
         if getattr(layer, attribute) is getattr(*self.owners[name]):
             return self.unmerged(name)
         saved: Tensor = getattr(layer, attribute)  # of `modules_to_save`
         return saved
 
-    def _merged_copy(self, layer: Any, path: str) -> nn.Module:
+    def _merged_copy(self, layer: Any, path: str) -> Any:
         layer = copy.deepcopy(layer)
-        inner: nn.Module = layer.get_base_layer()
+        inner = layer.get_base_layer()
         for name, parameter in inner.named_parameters():
             parameter.data = self.unmerged(f"{path}.{name}").to(torch.float32, copy=True)
         while layer is not inner:  # those of stacked experts wrap one another
