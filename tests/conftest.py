@@ -31,6 +31,7 @@ from packtrain.models.families import FAMILIES
 from packtrain_pipelines import waiting
 from packtrain_pipelines.cli import app
 from tests import servers, tiny
+from tests.servers.proxy import Proxy
 
 collect_ignore = ["live"]  # `make test-live` runs those, against a cluster that it is given
 
@@ -74,6 +75,13 @@ def object_store(tmp_path_factory):
 def bucket(object_store):
     """The URI of an empty folder on the S3 server."""
     return object_store.new_folder()
+
+
+@pytest.fixture
+def s3_proxy(object_store):
+    """This process and its children reach the S3 server through it."""
+    with Proxy(object_store.env["AWS_ENDPOINT_URL"]) as proxy, proxy.as_s3_endpoint():
+        yield proxy
 
 
 @pytest.fixture(scope="session")

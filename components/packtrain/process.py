@@ -10,7 +10,9 @@ import platform
 import signal
 import sys
 import tempfile
+import threading
 from pathlib import Path
+from typing import NoReturn
 
 from packtrain import cgroups
 from packtrain.errors import BadInput
@@ -20,6 +22,7 @@ SHARD_VARIABLE, SHARD_CHOICES = "PACKTRAIN_SHARD", ("auto", "always", "never")
 # torch and oneDNN each keep the kernels of 1,024 shapes, in half a GB. Rows differ in length, so few are used again.
 KERNEL_CACHES = {"LRU_CACHE_CAPACITY": "128", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128"}
 
+_EXIT_SECONDS = 10
 _PR_SET_PDEATHSIG = 1  # from prctl.h
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
 
@@ -108,6 +111,15 @@ def end_with_parent() -> None:
     """Or a step whose runner is killed would hold the GPU that the next run needs."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def exit_promptly(status: int) -> NoReturn:
+    """Python would wait without end for a thread that a reward function has left running."""
+    sys.stdout.flush()
+    timer = threading.Timer(_EXIT_SECONDS, os._exit, [status])
+    timer.daemon = True
+    timer.start()
+    sys.exit(status)
 
 
 def unwind_on_sigterm() -> None:

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar on a terminal, a plain line now and then in a log."""
 
+import math
 import sys
 import threading
 import time
@@ -7,12 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 
-SECONDS_BETWEEN_LINES = 20
+SECONDS_BETWEEN_LINES = 20.0
+LONGEST_SILENCE_SECONDS = 600
 
 Advance = Callable[[int, str], None]  # how much more is done, and a note such as the loss
 
 
 _muted = threading.Event()
+_wait_last_told = [-math.inf]
 
 
 def mute() -> None:
@@ -23,6 +26,26 @@ def mute() -> None:
 def say(message: str, every_rank: bool = False) -> None:
     if every_rank or not _muted.is_set():
         print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def waiting(what: str) -> Iterator[None]:
+    """Say what is being waited for, if that takes long. Setting a limit is up to the caller."""
+    started, over = time.monotonic(), threading.Event()
+
+    def tell() -> None:
+        pause = SECONDS_BETWEEN_LINES
+        while not over.wait(pause):
+            now, pause = time.monotonic(), min(2 * pause, LONGEST_SILENCE_SECONDS)
+            if now - _wait_last_told[0] >= SECONDS_BETWEEN_LINES:  # a file's ten parts all wait at once
+                _wait_last_told[0] = now
+                say(f"  Waiting for {what} ({timedelta(seconds=round(now - started))} so far)")
+
+    threading.Thread(target=tell, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def progress(label: str, total: int, resumed_at: int = 0) -> AbstractContextManager[Advance]:

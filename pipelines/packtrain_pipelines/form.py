@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 from packtrain.errors import BadInput
+from packtrain.redaction import redact
 from packtrain.settings.recipe import Recipe
 from packtrain.settings.yaml_files import yaml_line
+from packtrain.signed_urls import is_signed
 from packtrain_pipelines.recipe_files import DEFAULT_RECIPE, load_recipe
 
 DESCRIPTIONS = {
@@ -47,6 +49,12 @@ class Form:
     def to_send(self) -> dict[str, str]:
         return {key: shield(value) for key, value in asdict(self).items() if value is not None}
 
+    def refuse_secrets(self) -> None:
+        """`settings` is left out: a system prompt may well hold a link."""
+        for text in (self.data, self.recipe, self.model):
+            if redact(text) != text:
+                raise _signed(text)
+
     def load_recipe(self) -> Recipe:
         assignments = split_field("settings", self.settings)
         if self.name:
@@ -54,6 +62,18 @@ class Form:
         if self.data:
             assignments.append(f"data={self.data if self.data.startswith('[') else yaml_line(self.data)}")
         return load_recipe(self.recipe, model=self.model, assignments=assignments)
+
+
+def refuse_signed(uri: str) -> None:
+    if is_signed(uri):
+        raise _signed(uri)
+
+
+def _signed(uri: str) -> BadInput:
+    return BadInput(
+        f"{uri} holds a secret, which pods could get only by writing it down: "
+        "put the file in object storage, or give it to `packtrain submit`, which copies it there."
+    )
 
 
 def split_field(name: str, text: str) -> list[str]:

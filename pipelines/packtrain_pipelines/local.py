@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from packtrain.errors import Failure, as_failure
 from packtrain.progress import say
 from packtrain.settings.loading import dump_recipe
 from packtrain.settings.recipe import Recipe
@@ -30,11 +31,20 @@ def run_locally(
         summary.cancel()
         raise
     except BaseException as error:
-        summary.error = str(error) if isinstance(error, Exception) else "It was stopped: run again to resume."
+        summary.error = _cause(error)
         raise
     finally:
         close_run(summary, store, recipe.name if recipe else None)
     return recipe
+
+
+def _cause(error: BaseException) -> str:
+    """It goes to the webhook, so never in the words of an error that is not ours."""
+    if isinstance(error, Failure | OSError):
+        return str(as_failure(error))
+    return (
+        f"It raised {type(error).__name__}." if isinstance(error, Exception) else "It was stopped: run again to resume."
+    )
 
 
 def _run_steps(recipe: Recipe, store: Location, until: str | None, summary: Summary, processes: int) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,9 +14,10 @@ from packtrain.progress import say
 from packtrain.settings.loading import dump_recipe
 from packtrain.settings.recipe import Recipe, Source
 from packtrain.settings.yaml_files import yaml_line
+from packtrain.signed_urls import is_signed
 from packtrain.store.documents import digest
 from packtrain.store.files import Location
-from packtrain.store.models import is_hub_name, model_files
+from packtrain.store.models import is_hub_name, portable_files
 from packtrain_pipelines.form import Form
 from packtrain_pipelines.recipe_files import is_built_in, load_recipe
 
@@ -23,6 +25,11 @@ from packtrain_pipelines.recipe_files import is_built_in, load_recipe
 def is_local(uri: str) -> bool:
     place = uri.rpartition("::")[2]  # of an archive, if the URI leads into one
     return place.startswith("file://") or "://" not in place
+
+
+def is_only_here(uri: str) -> bool:
+    """Tell whether pods cannot open it. A signed URL would have to be written into the pipeline."""
+    return is_local(uri) or is_signed(uri)
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Staging:
     def form(self, recipe: Recipe, origin: str, until: str | None, self_contained: bool) -> Form:
         """`recipe` is `origin` under the command's flags. A self-contained form spells out a local recipe."""
         recipe = self._for_pods(recipe)
-        if is_local(origin) and not is_built_in(origin):
+        if is_only_here(origin) and not is_built_in(origin):
             origin = "" if self_contained else self._upload_recipe(recipe)
         base = load_recipe(origin)
         return Form(
@@ -58,8 +65,7 @@ class Staging:
         )
 
     def _data(self, source: Source) -> Source:
-        if not is_local(source.uri):
-            Location.of(source.uri)  # refuses a password, which would be written into the pipeline
+        if not is_only_here(source.uri):
             return source
         files = find_files(source.uri, source.split, source.subset)
         for file in files:
@@ -77,10 +83,10 @@ class Staging:
         )
 
     def _model(self, model: str) -> str:
-        if is_hub_name(model) or not Location.of(model).is_local:
+        if is_hub_name(model) or not is_only_here(model):
             return model
         folder = Location.of(model)  # its name stays, since that is how the report calls it
-        files = {f"{folder.name}/{file.name}": file for file in model_files(folder)}
+        files = {f"{folder.name}/{name}": file for name, file in portable_files(folder).items()}
         return str(self._upload(files, model) / folder.name)
 
     def _upload(self, files: dict[str, Location], origin: str) -> Location:
@@ -88,7 +94,7 @@ class Staging:
         for name, file in files.items():
             if not (folder / name).has_size(file.size()):
                 say(f"Uploading {file}")
-                (folder / name).upload(Path(file.path))
+                _copy(file, folder / name)
         return folder
 
     def _upload_recipe(self, recipe: Recipe) -> str:
@@ -100,8 +106,16 @@ class Staging:
 
     def _uploads(self, what: str) -> Location:
         if not self.store:
-            raise BadInput(f"{what} is on this machine, and reaches the pods through the store: give --store.")
+            raise BadInput(f"{what} reaches the pods only through the store: give --store.")
         return Location.of(self.store) / "uploads"
+
+
+def _copy(file: Location, target: Location) -> None:
+    with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
+        local = Path(file.path) if file.is_local else Path(scratch) / "file"
+        if not file.is_local:
+            file.download(local)
+        target.upload(local)
 
 
 def _sources_line(sources: tuple[Source, ...]) -> str:

@@ -6,6 +6,7 @@ import sys
 import time
 
 from packtrain.errors import BadInput, Failure, RankLost, how_it_ended
+from packtrain.progress import waiting
 from packtrain.steps.execution import StepResult
 
 
@@ -18,7 +19,8 @@ def run_step(name: str, *arguments: str) -> StepResult:
             output, _ = process.communicate()
         finally:
             process.terminate()  # if this process is being stopped, the step must not train on without it
-            process.wait()  # for its checkpoint
+            with waiting(f"`{name}` to store its checkpoint"):
+                process.wait()
     reply = json.loads(output.splitlines()[-1]) if output.endswith("}\n") else {}
     if process.returncode == 0:
         return StepResult(**reply | {"seconds": round(time.monotonic() - started, 2)})

@@ -21,7 +21,11 @@ def reasons(packtrain, tiny_recipe):
 
 def test_a_ppo_setting_reruns_ppo_and_what_follows(store_with, reasons, tiny_recipe):
     store = store_with(1)
-    assert reasons(store) == reasons(store, "promote=manual", "trackers=wandb", "private_samples=true") == {}
+    assert (
+        reasons(store)
+        == reasons(store, "promote=manual", "trackers=wandb", "private_samples=false", "reward.timeout=5")
+        == {}
+    )
     told = reasons(store, "ppo.kl=0.1")
     assert told["ppo"] == "ppo.kl was 0.2, and is 0.1" and "the baseline is now version 1" in told["evaluate"]
     assert (

@@ -3,9 +3,13 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
+from packtrain.errors import Failure
 from packtrain.steps import pruning
 from packtrain.steps.needs import Keep
 from packtrain.steps.planning import make_plan, save_plan
+from packtrain.store.documents import digest
 from packtrain.store.files import Location
 from packtrain_pipelines.recipe_files import load_recipe
 from tests import runs
@@ -97,3 +101,79 @@ def test_a_result_that_a_kept_run_takes_for_its_base_model_stays(store_with, pac
     save_plan(make_plan(load_recipe(str(tiny_recipe), (), base, ["name=next"]), Location.of(store)))
     packtrain("prune", "--store", store, *NOTHING)
     assert (Path(base) / "model.safetensors").is_file()
+
+
+def rewrite(file, change):
+    """As a later release would write it."""
+    content = json.loads(file.read_text())
+    del content["seal"]
+    change(content)
+    file.write_text(json.dumps(content | {"seal": digest(content)}))
+
+
+@pytest.fixture
+def live_run(store_with, tiny_recipe):
+    """A store, and the plan and the checkpoint of a run that has not ended and is not the last."""
+    store = store_with(1)
+    plan = make_plan(load_recipe(str(tiny_recipe), assignments=["ppo.max_steps=9"]), Location.of(store))
+    save_plan(plan)
+    checkpoint = store / "artifacts/ppo" / plan.fingerprints["ppo"] / "checkpoints/3/0123abcd/state.safetensors"
+    checkpoint.parent.mkdir(parents=True)
+    checkpoint.write_text("days of work")
+    runs.run(tiny_recipe, store, SHORT)
+    age(store, 2)
+    return store, store / "runs" / plan.run / "plan.json", checkpoint
+
+
+def add_keys(plan):
+    plan["recipe"] |= {"pipeline": "later", "later": {"beta": 1}}
+    plan["data"][0]["format"] = "later"
+    plan["later"] = True
+
+
+def test_keys_of_a_later_release_are_ignored(live_run, packtrain, tiny_recipe):
+    store, _, checkpoint = live_run
+    for plan in store.glob("runs/*/plan.json"):
+        rewrite(plan, add_keys)
+    before = Location.of(store / "artifacts").listing()
+    packtrain("prune", "--store", store)
+    assert checkpoint.exists() and Location.of(store / "artifacts").listing() == before
+    assert "ppo.max_steps was 4, and is 12" in packtrain("check", tiny_recipe, "--store", store).stdout
+    assert "Nothing has changed" in packtrain("models", "promote", "desk", "--store", store).stdout
+
+
+@pytest.mark.parametrize(
+    ("spoil", "status", "message"),
+    [
+        (lambda file: rewrite(file, lambda plan: plan.update(format_version=99)), 2, "newer packtrain"),
+        (lambda file: rewrite(file, lambda plan: plan.update(fingerprints=[])), 2, "newer packtrain"),
+        (lambda file: file.write_text(file.read_text().replace("desk", "dusk")), 1, "is damaged, so nothing was"),
+        (lambda file: file.write_text(""), 1, "is damaged, so nothing was"),
+        (lambda file: file.with_name("summary.json").write_text("{"), 1, "summary.json is damaged"),
+    ],
+)
+def test_nothing_is_removed_while_a_run_cannot_be_read(live_run, packtrain, spoil, status, message):
+    store, plan, _ = live_run
+    spoil(plan)
+    before = Location.of(store).listing()
+    assert message in packtrain("prune", "--store", store, *NOTHING, status=status).stderr
+    assert Location.of(store).listing() == before
+
+
+def test_a_damaged_manifest_keeps_its_files(store_with, packtrain):
+    (manifest,) = (store := store_with(1)).glob("artifacts/sft/*/manifest.json")
+    manifest.write_text("{")
+    age(store, 2)
+    packtrain("prune", "--store", store, *NOTHING)
+    assert list(manifest.parent.glob("*/adapter_model.safetensors"))
+
+
+def test_manifests_are_put_back_if_the_second_look_fails(store_with, tiny_recipe, monkeypatch):
+    runs.run(tiny_recipe, store := store_with(1), "ppo.max_steps=1")
+    last = runs.run(tiny_recipe, store, SHORT)["run"]
+    before, withdraw = sorted(store.glob("artifacts/*/*/manifest.json")), pruning._withdraw
+    spoil = (store / "runs" / last / "plan.json").write_text
+    monkeypatch.setattr(pruning, "_withdraw", lambda manifest: (spoil("{"), withdraw(manifest))[1])
+    with pytest.raises(Failure, match="nothing was removed"):
+        pruning.prune(Location.of(store), Keep(0, 0), dry_run=False)
+    assert sorted(store.glob("artifacts/*/*/manifest.json")) == before

@@ -1,5 +1,6 @@
 """`compile`, `submit` and `schedule` for Argo, against `argo lint` and a real API server."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -59,9 +60,22 @@ def test_a_schedule_is_made_kept_updated_paused_and_deleted(argo, present):
     argo("schedule", *named, "--resume")
     assert not present("cronworkflows")[0]["spec"]["suspend"]
     assert argo("schedule", *WHAT, *named, "--cron", "0 3 * * 7", "--timezone", "Asia/Tokyo").stdout.startswith("Kept")
-    argo("schedule", *named, "--delete")
-    assert all("orphan" in item["metadata"]["finalizers"] for item in present("cronworkflows"))
     assert "There is no schedule" in argo("schedule", "--delete", status=2).stderr
+
+
+def test_deleting_a_schedule_leaves_its_run_going(argo, present, control_plane, namespace):
+    argo("schedule", *WHAT, "--cron", "0 2 * * 0")
+    argo("submit", *WHAT)
+    (schedule,), (run,) = present("cronworkflows"), present("workflows")
+    owner = {key: schedule[key] for key in ("apiVersion", "kind")}
+    owner |= {key: schedule["metadata"][key] for key in ("name", "uid")}
+    patch = json.dumps({"metadata": {"ownerReferences": [owner]}})
+    control_plane.kubectl("patch", "workflow", run["metadata"]["name"], "-n", namespace, "--type=merge", "-p", patch)
+    argo("schedule", "--delete")
+    # The garbage collector first frees the run, and only then lets the schedule go.
+    finalizers = [item["metadata"].get("finalizers") for item in present("cronworkflows")]
+    (run,) = present("workflows")
+    assert finalizers == [["orphan"]] or (finalizers == [] and "ownerReferences" not in run["metadata"])
 
 
 def test_submit_prints_the_link_of_a_workflow_that_is_not_kept_for_ever(argo, present, namespace):

@@ -22,6 +22,7 @@ from packtrain_pipelines.form import Form, shield, unshield
 from packtrain_pipelines.recipe_files import load_recipe
 from packtrain_pipelines.staging import Staging
 from tests.data.reading import read
+from tests.peft_adapters import save_adapter
 from tests.platform.expansion import AWKWARD, by_argo, by_kubernetes
 
 TEXT = st.lists(st.sampled_from([*"{}$()[]'\"\\ #:,-é", "{{a}}", "$(A)", "python3", "1e3", "null", "x"])).map("".join)
@@ -212,3 +213,11 @@ def test_an_uploaded_model_keeps_its_name_and_its_identity(llama, tmp_path):
     recipe = load_recipe("sft", ["s3://bucket/data"], str(llama))
     uploaded = Staging(f"memory://{tmp_path}").form(recipe, "sft", None, self_contained=True).model
     assert uploaded.startswith("memory://") and PinnedModel.pin(uploaded).title == PinnedModel.pin(str(llama)).title
+
+
+def test_an_uploaded_adapter_brings_its_local_base(llama, tmp_path):
+    save_adapter(base := shutil.copytree(llama, tmp_path / "base"), adapter := tmp_path / "adapter")
+    title, recipe = PinnedModel.pin(str(adapter)).title, load_recipe("sft", ["s3://bucket/data"], str(adapter))
+    uploaded = Staging(f"memory://{tmp_path}").form(recipe, "sft", None, self_contained=True).model
+    shutil.rmtree(base)
+    assert PinnedModel.pin(uploaded).title == title

@@ -2,8 +2,6 @@
 
 import json
 import socket
-import ssl
-import subprocess
 import threading
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from packtrain_pipelines.form import Form
 from packtrain_pipelines.kubeflow import connection
 from packtrain_pipelines.recipe_files import load_recipe
 from tests.platform.kfp_server import KfpServer, Schema
+from tests.servers.proxy import self_signed
 
 TOKEN = "hunter2-hunter2"
 WHAT = ("--data", "s3://packtrain/pairs.jsonl", "--store", "s3://packtrain/store")
@@ -165,10 +164,7 @@ def test_a_token_command_is_run_again_for_a_new_token(kubeflow, server, monkeypa
 
 
 def test_a_private_authority_is_trusted_once_it_is_named(packtrain, schema, server, monkeypatch):
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=kfp -addext subjectAltName=IP:127.0.0.1 -keyout key -out ca"
-    subprocess.run(["openssl", *request.split()], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain("ca", "key")
+    tls = self_signed(Path.cwd())
     monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
     with KfpServer(schema, tls) as private:
         submit = ("submit", "sft", *WHAT, "--target", "kfp", "--host", private.url)

@@ -4,16 +4,20 @@ import json
 import shutil
 import socket
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from packtrain import process
+from packtrain.errors import Failure
 from packtrain.steps.journal import Journal
 from packtrain.steps.plan import Plan
 from packtrain.store.files import Location
 from packtrain_pipelines import pod
+from packtrain_pipelines.argo.status import GAVE_UP
 from packtrain_pipelines.form import shield
 from packtrain_pipelines.pod import environment
+from packtrain_pipelines.pod.runners import AsJob
 from tests.platform.expansion import AWKWARD
 from tests.platform.kubelet import bare_environment
 from tests.watching.webhook_server import listening
@@ -147,3 +151,25 @@ def test_a_pipeline_that_leaves_steps_out_succeeds_but_is_not_the_last_whole_run
     summary = pod.finish(str(tmp_path), "one", succeeded=True)
     assert (summary.status, list(summary.steps)) == ("succeeded", ["plan", "prepare"])
     assert not (tmp_path / "latest/desk/finished.json").exists()
+
+
+def test_a_pod_whose_token_has_expired_leaves_the_retry_to_a_new_pod(in_process, s3_proxy, form, tmp_path, monkeypatch):
+    monkeypatch.setattr(environment, "TERMINATION_LOG", log := tmp_path / "log")
+    log.touch()
+    s3_proxy.fault = lambda _request: (400, "ExpiredToken")
+    with pytest.raises(SystemExit) as ended:
+        pod.plan(form, "one")
+    assert ended.value.code == 1 and "has expired" in log.read_text() and GAVE_UP not in log.read_text()
+    attempts = []
+    with pytest.raises(Failure):
+        job = AsJob(None, SimpleNamespace(retries=10))
+        job.retrying(lambda: attempts.append(1) or Location.of(form["data"]).read(), print)
+    assert len(attempts) == 1
+
+
+@pytest.mark.parametrize("field", ["data", "recipe", "model"])
+def test_a_signed_url_in_the_form_is_refused_and_not_stored(in_process, form, field, capsys):
+    with pytest.raises(SystemExit) as ended:
+        pod.plan(form | {field: "http://127.0.0.1:9/a?sig=hunter2"}, "one")
+    stored = b"".join(file.read() for file in Location.of(form["store"]).walk()).decode()
+    assert ended.value.code == 2 and "holds a secret" in stored and "hunter2" not in stored + capsys.readouterr().err

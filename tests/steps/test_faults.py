@@ -1,6 +1,7 @@
 """Whatever goes wrong, a run recovers, or says why it stopped and recovers when it is run again."""
 
 import os
+import random
 import shutil
 import tempfile
 
@@ -10,6 +11,7 @@ from packtrain.errors import Failure
 from packtrain.steps.graph import steps_of
 from packtrain.training import ppo
 from tests import runs
+from tests.servers.proxy import CUTS
 from tests.steps import disks
 
 
@@ -38,6 +40,14 @@ def test_the_s3_server_is_killed_during_ppo(
     assert runs.decision(runs.run(tiny_recipe, bucket, "checkpoint_every=2"))["promoted"]
     assert runs.checksums(runs.current(bucket)["uri"]) == weights
     assert steps[12:13] in ([[]] if back_in_time else [[2], [4], [6]])
+
+
+def test_one_s3_request_in_twenty_is_cut(tiny_recipe, s3_proxy, bucket, weights):
+    rng = random.Random(0)
+    s3_proxy.fault = lambda _request: rng.choice(CUTS) if rng.random() < 0.05 else None
+    assert runs.decision(runs.run(tiny_recipe, bucket, "checkpoint_every=5"))["promoted"]
+    assert runs.checksums(runs.current(bucket)["uri"]) == weights
+    assert set(s3_proxy.faults) == set(CUTS)
 
 
 @pytest.fixture

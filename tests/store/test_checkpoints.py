@@ -42,7 +42,10 @@ def test_the_older_is_read_when_the_newer_is_damaged(store, damage):
         files["manifest.json"].remove()
     else:
         files["state" if damage == "flipped byte" else "manifest.json"].write(b"after 11")
-    assert (restored(shelf(store)), kept(store)) == (["after 5"], ["5"])
+    resumed = shelf(store)
+    assert (restored(resumed), kept(store)) == (["after 5"], ["10", "5"])  # not being read is no reason to delete it
+    add(resumed, 10)
+    assert restored(shelf(store)) == ["after 10"]
 
 
 def test_a_checkpoint_of_other_inputs_is_not_resumed(store, publish):

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from packtrain.errors import CredentialsExpired
 from packtrain.training import checkpointing
 from packtrain.training.hooks import Hooks
 from packtrain.training.loop import Outcome, rate_share, run_steps
@@ -104,3 +105,13 @@ def test_a_signal_saves_the_last_whole_step_and_a_second_changes_nothing(tmp_pat
         count(shelf, 9, **{moment: lambda step: step == 5 and signal.raise_signal(number)})
     assert shelf.steps == [saved] and signal.getsignal(number) == handler
     assert count(Shelf(tmp_path, resume_from=saved), 9) == count(None, 9)
+
+
+def test_training_stops_once_no_checkpoint_can_be_stored_again(prompt_uploads):
+    def add(_step, _write):
+        raise CredentialsExpired("The key has expired.")
+
+    begun = []
+    with pytest.raises(CredentialsExpired):
+        count(SimpleNamespace(restore=lambda _read: None, add=add), 50, every=2, before=begun.append)
+    assert len(begun) == 3

@@ -3,6 +3,7 @@
 import re
 
 from packtrain.errors import BadInput
+from packtrain.progress import waiting
 from packtrain.store.documents import digest
 from packtrain.store.failures import explaining, hub_failure
 from packtrain.store.files import Location
@@ -39,7 +40,7 @@ def _at_commit(uri: str) -> str:
     from huggingface_hub import HfApi, constants, parse_hf_uri  # half a second, which other sources need not spend
 
     try:
-        with explaining(uri):
+        with explaining(uri), waiting("the Hugging Face Hub"):
             named = parse_hf_uri(uri)
             timeout = constants.HF_HUB_ETAG_TIMEOUT
             commit = HfApi().dataset_info(named.id, revision=named.revision, expand=["sha"], timeout=timeout).sha

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import torch
 
-from packtrain.errors import Failure
+from packtrain.errors import Failure, is_out_of_memory
 from packtrain.models.lanes import LANES
 from packtrain.models.sizes import Sizes
 from packtrain.progress import say
@@ -75,9 +75,3 @@ class Allowance:
             return
         self.cached = slots // 2 * length
         say(f"  The device ran out of memory. Going on with {slots // 2:,} answers at a time.", every_rank=True)
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """torch's allocator has an error of its own. CUDA and cuBLAS, which allocate beside it, have only messages."""
-    messages = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
-    return isinstance(error, torch.OutOfMemoryError) or any(message in str(error) for message in messages)

@@ -15,10 +15,12 @@ from accelerate import PartialState
 from torch import Tensor, distributed
 
 from packtrain.models.balance import share_out
+from packtrain.progress import waiting
 
 COMPUTING_TIMEOUT = timedelta(minutes=30)  # a rank that is this late with a gradient hangs
 WAITING_TIMEOUT = timedelta(hours=12)  # for one that fetches or stores a large model; one that dies is missed at once
 TENSORS_AT_ONCE = 64
+_OTHERS = "the other ranks"
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,8 +28,9 @@ Result = TypeVar("Result")
 
 def join() -> None:
     """From the variables that torchrun sets: with NCCL on GPUs, and gloo on CPUs."""
-    PartialState(cpu=not torch.cuda.is_available(), timeout=COMPUTING_TIMEOUT)
-    _hosts()
+    with waiting(_OTHERS):
+        PartialState(cpu=not torch.cuda.is_available(), timeout=COMPUTING_TIMEOUT)
+        _hosts()
 
 
 def count() -> int:
@@ -62,7 +65,8 @@ def gather(item: Item) -> list[Item]:
     """Every rank's, in their order."""
     items = [item] * count()
     if count() > 1:
-        distributed.all_gather_object(items, item, _hosts())
+        with waiting(_OTHERS):
+            distributed.all_gather_object(items, item, _hosts())
     return items
 
 
@@ -78,7 +82,8 @@ def anyone(wants: bool) -> bool:
     if count() == 1:
         return wants
     votes = torch.tensor(int(wants))
-    distributed.all_reduce(votes, group=_hosts())
+    with waiting(_OTHERS):
+        distributed.all_reduce(votes, group=_hosts())
     return bool(votes)
 
 

@@ -6,12 +6,11 @@ These tests are exact. A comparison of results has to allow for bfloat16's round
 import torch
 from torch import Tensor
 
-from packtrain.errors import BadInput, first_line
+from packtrain.errors import BadInput, first_line, is_out_of_memory
 from packtrain.examples import Example
 from packtrain.models.attention import Tokens
 from packtrain.models.engine import Engine
 from packtrain.models.families import OTHER
-from packtrain.models.memory import is_out_of_memory
 from packtrain.models.packing import Row
 
 LARGE_LOGIT = 10_000  # far past any cap
@@ -25,7 +24,7 @@ def require_causal(engine: Engine) -> None:
     try:
         first, second = engine.unpacked.states(row.examples, row.before_targets).chunk(2)
     except Exception as error:  # each model has its own kinds
-        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+        if is_out_of_memory(error):
             raise
         if getattr(engine.model, "is_quantized", False):
             raise BadInput(f"The model does not run quantized ({first_line(error)}): unset `quantization`.") from None

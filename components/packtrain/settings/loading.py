@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from packtrain import signed_urls
 from packtrain.errors import BadInput
 from packtrain.settings.recipe import Recipe, Source
 from packtrain.settings.yaml_files import dump_yaml, explain, listed, parse_yaml
@@ -63,13 +64,17 @@ def _resolve_paths(document: dict[str, Any], folder: str) -> None:
             return path
         return str(Path(path).expanduser()) if path.startswith("~/") else f"{folder}/{path}"
 
+    def uri(path: str) -> str:
+        return absolute(signed_urls.hide(path))
+
     def folder_or_hub_name(model: str) -> str:
-        return absolute(model) if model.startswith((".", "~")) or Path(absolute(model)).exists() else model
+        is_a_place = "://" in model or model.startswith((".", "~")) or Path(absolute(model)).exists()
+        return uri(model) if is_a_place else model
 
     sources = [{"uri": item} if isinstance(item, str) else item for item in listed(document.get("data"))]
     document["data"] = sources
     for source in sources:
-        _update_text(source, "uri", absolute)
+        _update_text(source, "uri", uri)
         _update_text(source, "use", listed)
         _update_text(source, "columns", listed)
     _update_text(document, "model", folder_or_hub_name)

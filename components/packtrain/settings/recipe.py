@@ -95,8 +95,8 @@ class Recipe(Settings):
     """With `manual`, a model that passes the gate waits as a [candidate](../retraining.md#the-registry)."""
     trackers: tuple[Literal["tensorboard", "mlflow", "wandb"], ...] = ()
     """See [Trackers](../trackers.md)."""
-    private_samples: bool = False
-    """Keep prompts and answers out of [all that leaves the store](../retraining.md#the-webhook)."""
+    private_samples: bool = True
+    """With `false`, [the platform's copy of the report](../retraining.md#what-leaves-the-store) has samples too."""
     lora: LoraSettings = field(default_factory=LoraSettings)
     sft: SftSettings = field(default_factory=SftSettings)
     reward: RewardSettings = field(default_factory=RewardSettings)

@@ -75,6 +75,8 @@ class RewardSettings(FitSettings):
     """Its good label. The log-odds are not rescaled, so `ppo.kl` must suit them."""
     function: str | None = None
     """[Your own](../guides/sentiment-tuning.md#your-own-function), as `MODULE:FUNCTION`, in the place of either."""
+    timeout: float = bounded(600.0, gt=0, le=86_400)
+    """Seconds that `function` may take over one batch. It does not affect the result."""
 
     @property
     def is_trained(self) -> bool:

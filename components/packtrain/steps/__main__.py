@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from dataclasses import fields
 
 from packtrain import process
-from packtrain.errors import Failure, exit_status
+from packtrain.errors import Failure, as_failure
 from packtrain.settings.loading import parse_recipe
 from packtrain.steps.execution import StepResult, execute
 from packtrain.steps.graph import PLAN
@@ -26,11 +26,13 @@ def main() -> None:
         with redirect_stdout(sys.stderr):
             result = _run(arguments)
     except (Failure, OSError) as error:
-        print(json.dumps({"error": str(error)}))
-        sys.exit(exit_status(error))
+        failure = as_failure(error)
+        print(json.dumps({"error": str(failure)}))
+        process.exit_promptly(failure.exit_status)
     except KeyboardInterrupt:
-        sys.exit(130)
+        process.exit_promptly(130)
     print(result.model_dump_json())
+    process.exit_promptly(0)
 
 
 def _parse_arguments() -> argparse.Namespace:

@@ -3,7 +3,7 @@
 from packtrain.errors import BadInput
 from packtrain.steps.candidates import candidate_of, version_of
 from packtrain.steps.latest import Latest
-from packtrain.steps.plan import Plan
+from packtrain.steps.plan_header import PlanHeader
 from packtrain.steps.repair import can_be_had, verify
 from packtrain.store.models import PinnedModel
 from packtrain.store.registry import Entry, Registry, Standing
@@ -112,21 +112,21 @@ def stored_version(registry: Registry, standing: Standing, number: int | None) -
     return version
 
 
-def _plan_of(registry: Registry, run: str | None) -> Plan:
-    plan = Plan.in_store(registry.store, run) if run else Latest(registry.store, registry.name).finished()
-    if plan is None or plan.recipe.name != registry.name:
+def _plan_of(registry: Registry, run: str | None) -> PlanHeader:
+    plan = PlanHeader.in_store(registry.store, run) if run else Latest(registry.store, registry.name).finished()
+    if plan is None or plan.name != registry.name:
         which = f"run `{run}`" if run else "finished run"
         raise BadInput(f"{registry.store} has no {which} of `{registry.name}`: check the names and --store.")
     return plan
 
 
-def _candidate(plan: Plan) -> Candidate:
-    if "evaluate" not in plan.stages:
-        raise BadInput(
-            f"The run {plan.run} is of the {plan.recipe.pipeline} pipeline, which has no gate: "
-            "use `packtrain models import`."
-        )
-    stored = plan.reusable()
-    if not stored.keys() >= {plan.candidate, "evaluate"}:
-        raise BadInput(f"The run {plan.run} has no evaluated model in the store: run it again, to its end.")
-    return candidate_of(plan.artifacts, stored[plan.candidate], stored["evaluate"])
+def _candidate(plan: PlanHeader) -> Candidate:
+    if plan.is_whole and "evaluate" not in plan.fingerprints:
+        raise BadInput(f"The run {plan.run} is of a pipeline which has no gate: use `packtrain models import`.")
+    evaluation, artifacts = plan.artifact("evaluate"), plan.artifacts
+    if evaluation and artifacts.is_whole(evaluation):
+        merged = [step for step in plan.fingerprints if step.startswith("merge-")][-1]
+        model = plan.artifact(merged)
+        if model and model.checksum == evaluation.inputs.get(merged) and artifacts.is_whole(model):
+            return candidate_of(artifacts, model, evaluation)
+    raise BadInput(f"The run {plan.run} has no evaluated model in the store: run it again, to its end.")

@@ -1,10 +1,10 @@
 """The end of a run, whichever back end ran it and however it went."""
 
-from packtrain.errors import Failure
+from packtrain.errors import Failure, as_failure
 from packtrain.progress import say
 from packtrain.steps.latest import Latest
 from packtrain.steps.notices import announce_run, what_serves
-from packtrain.steps.plan import Plan
+from packtrain.steps.plan_header import PlanHeader
 from packtrain.steps.summary import Summary
 from packtrain.store.files import Location
 from packtrain.store.registry import Registry
@@ -16,18 +16,18 @@ def close_run(summary: Summary, store: Location | None, name: str | None, announ
     try:
         if store and summary.run:
             summary.save(store / "runs" / summary.run)
-            if plan := Plan.in_store(store, summary.run):
-                name, rows_added = plan.recipe.name, _count_rows(summary, plan, Latest(store, plan.recipe.name))
+            if plan := PlanHeader.in_store(store, summary.run):
+                name, rows_added = plan.name, _count_rows(summary, plan, Latest(store, plan.name))
         if store and name:
             serving = what_serves(Registry(store, name))
     except (Failure, OSError) as error:
-        say(f"Warning: the run was not closed in the store. {error}")
+        say(f"Warning: the run was not closed in the store. {as_failure(error)}")
     if announce:
         announce_run(name, summary, rows_added, serving)
     return name
 
 
-def _count_rows(summary: Summary, plan: Plan, latest: Latest) -> int | None:
+def _count_rows(summary: Summary, plan: PlanHeader, latest: Latest) -> int | None:
     """Those added since the last whole run that succeeded, less those taken away."""
     if "prepare" not in summary.steps:
         return None

@@ -1,6 +1,8 @@
 """What decides each step's result, and the hash of it."""
 
+import json
 from dataclasses import asdict
+from typing import Any
 
 from packtrain.steps.graph import Step
 from packtrain.steps.plan import Plan
@@ -22,6 +24,13 @@ def fingerprints_of(plan: Plan) -> dict[str, str]:
             inputs = [_fingerprint(_without_reward_data(plan), plan.step("prepare"), [])]
         fingerprints[step.name] = _fingerprint(plan, step, inputs)
     return fingerprints
+
+
+def facts_to_store(plan: Plan) -> dict[str, dict[str, Any]]:
+    """Give each step's facts as JSON has them, so that a later `check` can say what has changed."""
+    return dict(
+        json.loads(json.dumps({step.name: facts(plan, step) | {"version": step.version} for step in plan.steps}))
+    )
 
 
 def _fingerprint(plan: Plan, step: Step, inputs: list[str]) -> str:
@@ -51,6 +60,7 @@ def facts(plan: Plan, step: Step) -> dict[str, object]:
         "distill.teacher": plan.teacher and plan.teacher.identity,
         **{f"judge.{key}": value for key, value in _judge(plan).items()},
     }
+    del known["reward.timeout"]
     reads = step.reads + (_TRAINED_JUDGE_READS if "judge" in step.reads and not plan.classifier else ())
     if known.get(f"{step.name}.full"):
         reads = tuple(set(reads) - {"lora", "quantization"})

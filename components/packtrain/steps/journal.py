@@ -10,7 +10,7 @@ from pydantic import Field
 from packtrain.errors import BadInput, Failure
 from packtrain.steps.execution import StepResult
 from packtrain.steps.graph import PLAN
-from packtrain.steps.plan import PLAN_FILE, Plan
+from packtrain.steps.plan_header import PLAN_FILE, PlanHeader
 from packtrain.steps.summary import SUMMARY_FILE, Summary
 from packtrain.store.documents import Document
 from packtrain.store.files import Location
@@ -32,7 +32,7 @@ class StepStatus(Document):
 class Journal:
     run_folder: Location
 
-    def note(self, step: str, outcome: StepResult | Failure | OSError) -> None:
+    def note(self, step: str, outcome: StepResult | Failure) -> None:
         if isinstance(outcome, StepResult):
             status = StepStatus(result=outcome)
         else:
@@ -57,8 +57,8 @@ class Journal:
 
     def summarise(self, only_started: bool = False, platforms_cause: str | None = None) -> Summary:
         """`only_started` is for a run that its platform calls a success: a user's pipeline may leave steps out."""
-        steps = Plan.of_run(self.run_folder).steps if (self.run_folder / PLAN_FILE).is_file() else []
-        statuses = {name: self.status(name) for name in (PLAN, *(step.name for step in steps))}
+        steps = PlanHeader.of_run(self.run_folder).fingerprints if (self.run_folder / PLAN_FILE).is_file() else {}
+        statuses = {name: self.status(name) for name in (PLAN, *steps)}
         results = {name: status.result for name, status in statuses.items() if status.result}
         errors = [status.error for status in statuses.values() if status.error]
         unfinished = [name for name in statuses if name not in results]

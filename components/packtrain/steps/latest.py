@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from packtrain.steps.plan import Plan
+from packtrain.steps.plan_header import PlanHeader
 from packtrain.store.documents import Document
 from packtrain.store.files import Location
 
@@ -29,15 +29,15 @@ class Latest:
         last = Pointer.find(self._file("finished"))
         return 0 if last is None else last.rows_before if last.run == run else last.rows
 
-    def started(self) -> Plan | None:
+    def started(self) -> PlanHeader | None:
         return self._plan("started")
 
-    def finished(self) -> Plan | None:
+    def finished(self) -> PlanHeader | None:
         return self._plan("finished")
 
-    def _plan(self, which: str) -> Plan | None:
+    def _plan(self, which: str) -> PlanHeader | None:
         pointer = Pointer.find(self._file(which))
-        return Plan.in_store(self.store, pointer.run) if pointer else None
+        return PlanHeader.in_store(self.store, pointer.run) if pointer else None
 
     def _file(self, which: str) -> Location:
         return self.store / "latest" / self.name / f"{which}.json"

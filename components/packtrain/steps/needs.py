@@ -1,14 +1,17 @@
 """What in a store is still needed: by the versions that are kept, by recent runs, and by runs in progress."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
-from packtrain.steps.graph import ADAPTERS
-from packtrain.steps.plan import Plan
-from packtrain.steps.summary import SUMMARY_FILE, Summary
+from packtrain.steps.plan_header import PLAN_FILE, PlanHeader
+from packtrain.steps.summary import SUMMARY_FILE
 from packtrain.store.artifacts import Manifest
+from packtrain.store.documents import Damaged, Document
 from packtrain.store.files import Location
 from packtrain.store.models import COPIES, PinnedModel
 from packtrain.store.registry import Registry, Standing
@@ -17,6 +20,13 @@ from packtrain.store.versions import Version
 ABANDONED_AFTER = timedelta(days=30)  # for a run that never ended, since it or its steps last wrote anything
 
 Home = tuple[str, str]  # a step and a fingerprint
+
+
+class _Ending(Document):
+    """What is read of a run's summary."""
+
+    sealed: ClassVar[bool] = False
+    status: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,7 @@ class Needs:
                 needs._add_version(version)
         return needs
 
-    def _add_plan(self, plan: Plan) -> None:
+    def _add_plan(self, plan: PlanHeader) -> None:
         self.runs.add(plan.run)
         self.homes.update(plan.fingerprints.items())
         self._add_copies(*plan.models)
@@ -58,7 +68,7 @@ class Needs:
         origin, judge = version.origin, version.origin.judge
         self._add_artifacts(version.model, version.evaluation, judge.files if judge else None)
         self._add_copies(origin.base, judge.base if judge else None)
-        self.homes.update(home for home in origin.fingerprints.items() if home[0] in (*ADAPTERS, "reward"))
+        self.homes.update(home for home in origin.fingerprints.items() if not _is_quickly_made(home[0]))
         self.runs.update(filter(None, [origin.run]))
 
     def _add_artifacts(self, *manifests: Manifest | None) -> None:
@@ -71,9 +81,16 @@ class Needs:
         if found := re.fullmatch(re.escape(str(store / "artifacts")) + "/([^/]+)/([^/]+)/([^/]+)", model.source):
             self.homes.add((found[1], found[2]))
             self.attempts.add(found[3])
+        if model.base:
+            self._add_source(model.base, store)
 
     def _add_copies(self, *models: PinnedModel | None) -> None:
         self.homes.update((COPIES, model.identity) for model in models if model)
+
+
+def _is_quickly_made(step: str) -> bool:
+    """Any other step is kept, so also one that only a later release knows."""
+    return step == "prepare" or step.startswith("merge-")
 
 
 def _kept_versions(standing: Standing, count: int) -> Iterator[Version]:
@@ -82,17 +99,38 @@ def _kept_versions(standing: Standing, count: int) -> Iterator[Version]:
     return (standing.versions[number] for number in {*last, *standing.line[-2:]})
 
 
-def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> list[Plan]:
+def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> list[PlanHeader]:
     """A name's last run and its last whole success are kept however old, so that the next repeats no work."""
     now, kept, last = datetime.now(UTC), [], {}
-    plans = filter(None, (Plan.in_store(store, folder.name) for folder in (store / "runs").children()))
-    for plan in sorted(plans, key=lambda plan: plan.time):
-        summary = Summary.find(plan.folder / SUMMARY_FILE)
-        places: list[Home | str] = [plan.run, *([] if summary else plan.fingerprints.items())]
+    runs = filter(None, (_read_run(store, folder) for folder in (store / "runs").children()))
+    for plan, status in sorted(runs, key=lambda run: run[0].time):
+        places: list[Home | str] = [plan.run, *([] if status else plan.fingerprints.items())]
         idle = now - max(written.get(place, plan.time) for place in places)
-        if idle.total_seconds() < keep.days * 86_400 or (summary is None and idle < ABANDONED_AFTER):
+        if idle.total_seconds() < keep.days * 86_400 or (status is None and idle < ABANDONED_AFTER):
             kept.append(plan)
-        last[plan.recipe.name, "run"] = plan
-        if summary and summary.status == "succeeded" and plan.is_whole:
-            last[plan.recipe.name, "success"] = plan
+        last[plan.name, "run"] = plan
+        if status == "succeeded" and plan.is_whole:
+            last[plan.name, "success"] = plan
     return [*kept, *last.values()]
+
+
+def _read_run(store: Location, folder: Location) -> tuple[PlanHeader, str | None] | None:
+    """Give a run's plan and how it ended. One that cannot be read may need anything, so that stops the pruning."""
+    try:
+        if not (plan := PlanHeader.in_store(store, folder.name)):
+            return None
+        summary = folder / SUMMARY_FILE
+        return plan, _Ending.read(summary).status if summary.is_file() else None
+    except Damaged as error:
+        if _is_another_programs(folder / PLAN_FILE):
+            return None
+        raise Damaged(
+            f"{str(error).rpartition(': ')[0]}, so nothing was removed: restore it, or if that run is over and made "
+            f"no version that you keep, delete {folder}."
+        ) from None
+
+
+def _is_another_programs(file: Location) -> bool:
+    with suppress(ValueError, TypeError):
+        return {"format_version", "seal"}.isdisjoint(json.loads(file.read()))
+    return False

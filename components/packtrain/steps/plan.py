@@ -5,19 +5,18 @@ from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, computed_field
 
 from packtrain.errors import BadInput
 from packtrain.settings.recipe import SAME_DATA_AS, Format, Recipe, Stage
 from packtrain.steps.graph import Step, steps_for
-from packtrain.store.artifacts import Artifacts, Manifest
-from packtrain.store.documents import Document, digest
+from packtrain.steps.plan_header import StoredRun
+from packtrain.store.artifacts import Manifest
+from packtrain.store.documents import digest
 from packtrain.store.files import Location
 from packtrain.store.models import PinnedModel
 from packtrain.store.registry import Registry
-from packtrain.store.versions import Version, baseline_title
-
-PLAN_FILE = "plan.json"
+from packtrain.store.versions import baseline_title
 
 _STAGES: tuple[Stage, ...] = ("sft", "reward", "judge", "ppo", "evaluate")
 _HOW_TO_READ = ("columns", "group", "weight", "limit", "min_score")
@@ -45,9 +44,9 @@ class PinnedFile(BaseModel):
     position: int  # among that source's files
 
 
-class Plan(Document):
-    run: str
-    store: str
+class Plan(StoredRun):
+    """Reading one validates its recipe, so only what runs a step does. All else reads its `PlanHeader`."""
+
     recipe: Recipe
     until: str | None
     model: PinnedModel
@@ -56,15 +55,17 @@ class Plan(Document):
     reward_function: str | None = None  # the checksum of its module
     teacher: PinnedModel | None = None
     data: list[PinnedFile]
-    baseline: Version | None  # None: the SFT model
-    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    fingerprints: dict[str, str] = {}
-    settled: dict[str, Manifest] = {}  # artifacts that stand, whatever their steps' fingerprints are now
 
     @property
     def steps(self) -> list[Step]:
         return steps_for(self.recipe, self.until)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def is_whole(self) -> bool:
         return self.steps == steps_for(self.recipe)
@@ -78,6 +79,7 @@ class Plan(Document):
         names = {SAME_DATA_AS.get(step.name, step.name) for step in steps} - {"judge" if self.classifier else ""}
         return [stage for stage in _STAGES if stage in names]
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def models(self) -> list[PinnedModel]:
         return [model for model in (self.model, self.classifier, self.reward_model, self.teacher) if model]
@@ -92,26 +94,8 @@ class Plan(Document):
         return baseline_title(self.baseline.version if self.baseline else None, self.fingerprints)
 
     @property
-    def folder(self) -> Location:
-        return Location.of(self.store) / "runs" / self.run
-
-    @property
-    def artifacts(self) -> Artifacts:
-        return Artifacts(Location.of(self.store))
-
-    @property
     def registry(self) -> Registry:
         return Registry(Location.of(self.store), self.recipe.name)
-
-    @classmethod
-    def of_run(cls, folder: Location) -> "Plan":
-        return cls.read(folder / PLAN_FILE)
-
-    @classmethod
-    def in_store(cls, store: Location, run: str) -> "Plan | None":
-        """An earlier run's, unless it is gone. The store may have been moved since."""
-        plan = cls.find(store / "runs" / run / PLAN_FILE)
-        return plan and plan.model_copy(update={"store": str(store)})
 
     def data_facts(self) -> list[list[object]]:
         """What decides each file's part in the result. Names and order do not, except where a `limit` makes them."""

@@ -8,10 +8,11 @@ from packtrain.data.splits import default_uses, stages_named
 from packtrain.settings.loading import dump_recipe
 from packtrain.settings.recipe import Recipe, Source
 from packtrain.steps import checks, reward_function
-from packtrain.steps.fingerprints import fingerprints_of
+from packtrain.steps.fingerprints import facts_to_store, fingerprints_of
 from packtrain.steps.graph import steps_for
 from packtrain.steps.latest import Latest
-from packtrain.steps.plan import PLAN_FILE, PinnedFile, Plan, new_run_name
+from packtrain.steps.plan import PinnedFile, Plan, new_run_name
+from packtrain.steps.plan_header import PLAN_FILE
 from packtrain.store.artifacts import Manifest
 from packtrain.store.files import Location
 from packtrain.store.models import PinnedModel
@@ -35,12 +36,13 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: st
         model=PinnedModel.pin(recipe.model),
         classifier=_pin(recipe.judge.model) if "judge" in names else None,
         reward_model=_pin(recipe.reward.model) if "ppo" in names else None,
-        reward_function=reward_function.checksum(function) if function else None,
+        reward_function=reward_function.checksum(function, recipe.reward.timeout) if function else None,
         teacher=_pin(recipe.distill.teacher) if "distill" in names else None,
         baseline=standing.current,
     )
     checks.check_plan(plan)
     plan.fingerprints = fingerprints_of(plan)
+    plan.facts = facts_to_store(plan)
     stored = plan.reusable()
     if "prepare" in stored:
         checks.check_splits(plan, stored["prepare"].metrics["splits"])

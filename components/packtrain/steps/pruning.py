@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from packtrain.steps.needs import Home, Keep, Needs
-from packtrain.steps.plan import PLAN_FILE
+from packtrain.steps.plan_header import PLAN_FILE
 from packtrain.steps.summary import SUMMARY_FILE
-from packtrain.store.artifacts import MANIFEST, SPARE, Artifacts
+from packtrain.store.artifacts import MANIFEST, SPARE, Artifacts, Manifest
 from packtrain.store.checkpoints import CHECKPOINTS
+from packtrain.store.documents import Damaged, NewerFormat
 from packtrain.store.files import Listed, Location
 from packtrain.store.models import COPIES
 
@@ -64,15 +64,21 @@ def prune(store: Location, keep: Keep, dry_run: bool) -> list[Folder]:
     unneeded = [home for home in homes if home not in needs.homes and not (home[0] == COPIES and homes[home].is_fresh)]
     if not dry_run:
         # A run may begin at any moment. Once the manifests are gone it cannot take these up, so look again then.
-        withdrawn = {home: _withdraw(homes[home].place / MANIFEST) for home in unneeded}
-        needs = Needs.of(store, keep, written)
-        for home in needs.homes & withdrawn.keys():
-            unneeded.remove(home)
-            if manifest := withdrawn[home]:
-                (homes[home].place / MANIFEST).create(manifest)
+        withdrawn: dict[Home, bytes | None] = {}
+        needed = set(unneeded)  # until the second look says otherwise
+        try:
+            for home in unneeded:
+                withdrawn[home] = _withdraw(homes[home].place / MANIFEST)
+            needs = Needs.of(store, keep, written)
+            needed &= needs.homes
+        finally:
+            for home in needed:
+                if manifest := withdrawn.get(home):
+                    (homes[home].place / MANIFEST).create(manifest)
+        unneeded = [home for home in unneeded if home not in needed]
     folders = [
         *(homes[home] for home in unneeded),
-        *(folder for home in needs.homes & homes.keys() for folder in _leftovers(store, home, homes[home], needs)),
+        *(folder for home in needs.homes & homes.keys() for folder in _leftovers(homes[home], needs)),
         *(run for name, run in runs.items() if name not in needs.runs and (PLAN_FILE in run.files or not run.is_fresh)),
     ]
     for folder in () if dry_run else folders:
@@ -97,16 +103,18 @@ def _runs(store: Location) -> dict[str, Folder]:
 
 
 def _withdraw(manifest: Location) -> bytes | None:
-    try:
-        content = manifest.read()
-    except FileNotFoundError:
-        return None
+    content = manifest.read_if_present()
     manifest.remove()
     return content
 
 
-def _leftovers(store: Location, home: Home, folder: Folder, needs: Needs) -> Iterator[Folder]:
+def _leftovers(folder: Folder, needs: Needs) -> list[Folder]:
     """In a home that is kept: attempts that were cut short, or found damaged."""
-    published = Artifacts(store).find(*home)
-    kept = {CHECKPOINTS, *needs.attempts, *([published.attempt] if published else [])}
-    return (part for name, part in folder.parts().items() if name.removeprefix(SPARE) not in kept and not part.is_fresh)
+    kept = {CHECKPOINTS, *needs.attempts}
+    try:
+        kept.add(Manifest.read(folder.place / MANIFEST).attempt)
+    except (Damaged, NewerFormat):  # it may name any of them
+        return []
+    except FileNotFoundError:
+        pass
+    return [part for name, part in folder.parts().items() if name.removeprefix(SPARE) not in kept and not part.is_fresh]

@@ -11,7 +11,7 @@ from pathlib import Path
 from torch import distributed
 
 from packtrain import process, progress
-from packtrain.errors import BadInput, Failure, RankLost, first_line
+from packtrain.errors import BadInput, Failure, RankLost, as_failure
 from packtrain.models import ranks
 from packtrain.steps.execution import StepResult, make
 from packtrain.steps.plan import Plan
@@ -42,14 +42,15 @@ def main(step: str, run_folder: str, replies: Path) -> int:
     try:
         reply.with_suffix(".result").write_text(_take_part(step, run_folder).model_dump_json())
     except (Failure, OSError) as error:
-        reply.with_suffix(".error").write_text(json.dumps([str(error), isinstance(error, BadInput)]))
+        failure = as_failure(error)
+        reply.with_suffix(".error").write_text(json.dumps([str(failure), isinstance(failure, BadInput)]))
         return Failure.exit_status
     except Exception as error:
-        if isinstance(error, distributed.DistError) or "gloo" in first_line(error).lower():
+        if isinstance(error, distributed.DistError) or "/gloo/transport/" in str(error):  # gloo has no class
             reply.with_suffix(".lost").write_text(" ".join(str(error).split())[:_MOST_QUOTED])
             return RankLost.exit_status
         traceback.print_exc()
-        reply.with_suffix(".error").write_text(json.dumps([f"{type(error).__name__}: {first_line(error)}.", False]))
+        reply.with_suffix(".error").write_text(json.dumps([f"It raised {type(error).__name__}: see the log.", False]))
         return Failure.exit_status
     except (SystemExit, KeyboardInterrupt):
         return RankLost.exit_status

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from packtrain.settings.yaml_files import yaml_line
-from packtrain.steps.fingerprints import facts, fingerprints_of
 from packtrain.steps.graph import Step
 from packtrain.steps.latest import Latest
 from packtrain.steps.plan import Plan, as_read_by
+from packtrain.steps.plan_header import PlanHeader
 from packtrain.store.artifacts import Manifest
 from packtrain.store.checkpoints import Checkpoints
-from packtrain.store.documents import digest
+from packtrain.store.documents import Damaged, digest
 from packtrain.store.files import Location
 
 MAX_FILES_NAMED = 3
@@ -17,14 +17,18 @@ MAX_FILES_NAMED = 3
 
 def reasons_to_run(plan: Plan) -> dict[str, str]:
     """For the steps that would not be reused."""
-    stored, last = plan.reusable(), Latest(plan.artifacts.store, plan.recipe.name).started()
+    stored = plan.reusable()
+    try:
+        last = Latest(plan.artifacts.store, plan.name).started()
+    except Damaged:  # a run does not read it
+        last = None
     return {step.name: _reason(plan, step, stored, last) for step in plan.steps if step.name not in stored}
 
 
-def _reason(plan: Plan, step: Step, stored: Mapping[str, Manifest], last: Plan | None) -> str:
+def _reason(plan: Plan, step: Step, stored: Mapping[str, Manifest], last: PlanHeader | None) -> str:
     if "run" in step.reads:
         return "it always does"
-    changes = list(_changes(plan, last, step)) if last else []
+    changes = list(_changes(plan, last, step)) if last and step.name in last.facts else []
     if awaited := [name for name in step.needs if name not in stored]:
         if plan.artifacts.find(step.name, plan.fingerprints[step.name]):
             return f"only if {awaited[-1]} comes out differently"
@@ -35,23 +39,23 @@ def _reason(plan: Plan, step: Step, stored: Mapping[str, Manifest], last: Plan |
     return "; ".join(changes) or _why_absent(plan, last, step)
 
 
-def _why_absent(plan: Plan, last: Plan | None, step: Step) -> str:
+def _why_absent(plan: Plan, last: PlanHeader | None, step: Step) -> str:
     if last is None:
         return f"the store has no earlier run of {plan.recipe.name}"
-    if last.fingerprints != fingerprints_of(last):
-        return "this version of packtrain gives another result"
     if last.fingerprints.get(step.name) not in (None, plan.fingerprints[step.name]):
-        return "its inputs are other than in the last run"
+        return "its inputs are other than in the last run" if last.facts else "the last run was an earlier release's"
     return "no run has finished it, or its result was damaged or pruned"
 
 
-def _changes(plan: Plan, last: Plan, step: Step) -> Iterator[str]:
-    new, old = facts(plan, step), facts(last, step)
+def _changes(plan: Plan, last: PlanHeader, step: Step) -> Iterator[str]:
+    new, old = plan.facts[step.name], last.facts[step.name]
     for key in (key for key in new if new[key] != old.get(key)):
         if key == "data":
             yield _data_changes(plan, last)
+        elif key == "version":
+            yield "this version of packtrain gives another result"
         elif key == "model":
-            yield f"the model was {last.model.title}, and is {plan.model.title}"
+            yield f"the model was {last.models[0].title}, and is {plan.model.title}"
         elif key == "baseline":
             yield f"the baseline is now {plan.baseline_title}"
         else:
@@ -62,8 +66,9 @@ def _change(old: list[object] | None, new: list[object]) -> str:
     return "is new" if old is None else "has changed" if old[0] != new[0] else "has other settings"
 
 
-def _data_changes(plan: Plan, last: Plan) -> str:
-    new, old = (dict(zip((it.uri for it in each.data), each.data_facts(), strict=True)) for each in (plan, last))
+def _data_changes(plan: Plan, last: PlanHeader) -> str:
+    new = dict(zip((file.uri for file in plan.data), plan.facts["prepare"]["data"], strict=True))
+    old = dict(zip((file.uri for file in last.data), last.facts["prepare"]["data"], strict=True))
     present, known = set(map(digest, new.values())), set(map(digest, old.values()))
     changed = {uri: _change(old.get(uri), new[uri]) for uri in new if digest(new[uri]) not in known}
     changed |= {uri: "is gone" for uri in old if uri not in new and digest(old[uri]) not in present}

@@ -29,7 +29,9 @@ def outside_reward(work: Workspace) -> Reward | None:
         return Classifier(work.model(plan.reward_model), settings.label)
     if settings.function and plan.reward_function:
         with torch.no_grad():  # which also undoes a module's own switching off of gradients
-            return partial(_on_all_ranks, RewardFunction(settings.function, plan.reward_function))
+            error_file = plan.folder / "reward-error.txt"
+            function = RewardFunction(settings.function, plan.reward_function, settings.timeout, error_file)
+        return partial(_on_all_ranks, function)
     return None
 
 

@@ -82,10 +82,12 @@ class Artifacts:
         self._upload(paths, self.folder(manifest))
         location = self.home(step, fingerprint) / MANIFEST
         while not location.create(manifest.encode()):
+            seen = location.read_if_present()
             if winner := self.reusable(step, fingerprint, inputs):
                 self.folder(manifest).remove()
                 return winner
-            location.remove()  # stale or damaged; its files stay, as a registered version may use them
+            if seen is not None and seen == location.read_if_present():  # and not one that a racer has just made
+                location.remove()  # stale or damaged; its files stay, as a registered version may use them
         return manifest
 
     def fetch(self, manifest: Manifest, scratch: Path, wanted: Callable[[str], bool] = lambda _name: True) -> Path:

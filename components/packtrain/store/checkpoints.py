@@ -27,7 +27,6 @@ class Checkpoints:
                 self._last = number
                 return
             say(f"  The checkpoint after step {number:,} is damaged, unfinished, or from other inputs.")
-            (self._folder / str(number)).remove()
 
     def add(self, step: int, write: Callable[[Path], None]) -> None:
         """Keeps the one before too, to fall back on."""

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from packtrain.errors import BadInput, Failure
 from packtrain.store.files import Location
@@ -18,22 +18,32 @@ class Damaged(Failure):
     """Something in the store is not as it was written."""
 
 
+class NewerFormat(BadInput):
+    """A document is as it was written, by a later release."""
+
+
 class Document(BaseModel):
+    """Keys that a later release has added are ignored."""
+
     sealed: ClassVar[bool] = True
-    format_version: int = FORMAT_VERSION
+    format_version: int = FORMAT_VERSION  # the default is the newest that can be read
 
     @classmethod
     def read(cls, location: Location) -> Self:
+        damaged = Damaged(f"{location} is damaged: run again, or restore it.")
+        newer = NewerFormat(f"{location} was written by a newer packtrain: upgrade to read it.")
         try:
             content = json.loads(location.read())
             # First, so that a damaged version is not taken for a newer one. So no later format may seal otherwise.
             if cls.sealed and content.pop("seal") != digest(content):
-                raise ValueError("broken seal")
-            if content["format_version"] > FORMAT_VERSION:
-                raise BadInput(f"{location} was written by a newer packtrain: upgrade to read it.")
+                raise damaged
+            if content["format_version"] > cls.model_fields["format_version"].default:
+                raise newer
             return cls.model_validate(content)
+        except ValidationError:
+            raise (newer if cls.sealed else damaged) from None
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise Damaged(f"{location} is damaged: run again, or restore it.") from None
+            raise damaged from None
 
     @classmethod
     def find(cls, location: Location) -> Self | None:

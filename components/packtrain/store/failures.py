@@ -1,17 +1,14 @@
-"""The failures of an object store, a web server or the Hugging Face Hub, told in one sentence.
+"""The failures of a server, told in one sentence. Those of the Hugging Face Hub are worded here."""
 
-A key or a bucket that is wrong is bad input, which is not retried. A server that is down may come back.
-"""
-
-import re
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 from packtrain.errors import BadInput, Failure, first_line
+from packtrain.store.retries import is_busy
 
-_CLIENT_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "urllib3")
-_BUSY = ("InternalError", "ServiceUnavailable", "SlowDown", "RequestTimeout", "500", "502", "503", "504")
-_KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+_BACK_ENDS = {"s3": "s3", "s3a": "s3", "http": "web", "https": "web"}
 
 _HUB_LIBRARIES = ("huggingface_hub", "httpx", "httpcore")
 _HUB_REFUSALS = {
@@ -43,9 +40,20 @@ def hub_failure(error: BaseException, opening: str) -> Failure:
     return BadInput(f"{opening} ({_hub_detail(error)}): check the name, and HF_TOKEN.")
 
 
+def protocol_of(uri: str) -> str:
+    return uri.rpartition("::")[2].partition("://")[0]  # an archive's server is in the last link
+
+
+def back_end(protocol: str) -> ModuleType | None:
+    """Import our module for a protocol. Its libraries take a second, which a local store need not spend."""
+    return importlib.import_module(f"packtrain.store.{_BACK_ENDS[protocol]}") if protocol in _BACK_ENDS else None
+
+
 def _explain(error: Exception, place: str) -> Exception | None:
-    protocol = place.rpartition("::")[2].partition("://")[0]  # an archive's server is in the last link
-    return {"hf": _of_hub, "http": _of_web, "https": _of_web}.get(protocol, _of_object_store)(error, place)
+    if module := back_end(protocol_of(place)):
+        explained: Exception | None = module.explain(error, place)
+        return explained
+    return _of_hub(error, place) if protocol_of(place) == "hf" else None
 
 
 def _of_hub(error: Exception, place: str) -> Exception | None:
@@ -62,7 +70,7 @@ def _may_pass(error: BaseException) -> bool:
     from huggingface_hub import constants
 
     if status := _hub_status(error):
-        return _is_busy(status)
+        return is_busy(status)
     return (isinstance(error, OSError) or _is_transport(error)) and not constants.HF_HUB_OFFLINE
 
 
@@ -82,47 +90,3 @@ def _hub_status(error: BaseException) -> int | None:
 
 def _is_transport(error: BaseException) -> bool:
     return type(error).__module__.startswith(("httpx", "httpcore"))
-
-
-def _is_busy(status: int) -> bool:
-    return status == 429 or status >= 500
-
-
-def _of_web(error: Exception, place: str) -> Exception | None:
-    if isinstance(error, ValueError) and "range requests" in str(error):
-        return BadInput(f"The server of {place} cannot send a part of a file: download it, and give the copy.")
-    # fsspec calls a file absent whatever went wrong.
-    cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
-    if not (isinstance(cause, TimeoutError) or type(cause).__module__.startswith("aiohttp")):
-        return None
-    status = getattr(cause, "status", None)
-    if status == 404:
-        return FileNotFoundError(place)
-    if status and not _is_busy(status):
-        return BadInput(f"The server of {place} refused it (HTTP {status}): give a URL that needs no login.")
-    return Failure(f"The server of {place} cannot be reached ({status or type(cause).__name__}): check that it is up.")
-
-
-def _of_object_store(error: Exception, place: str) -> Exception | None:
-    cause = error.__cause__ if isinstance(error, OSError) and error.__cause__ else error  # s3fs wraps botocore's
-    kind, code = type(cause), _code(cause)
-    if code == "NoSuchBucket" or kind.__name__ == "ParamValidationError":
-        return BadInput(f"The bucket of {place} does not exist: create it, or correct the URI.")
-    if code in ("PreconditionFailed", "ConditionalRequestConflict"):  # another writer was, or is about to be, first
-        return FileExistsError(place)
-    if isinstance(error, FileNotFoundError) or not kind.__module__.startswith((*_CLIENT_LIBRARIES, "fsspec.exc")):
-        return None
-    if "Credentials" in kind.__name__:
-        return BadInput(f"There is no key for {place}: set {_KEYS}, on a cluster in the Secret `packtrain`.")
-    if isinstance(error, PermissionError):
-        return BadInput(f"Access to {place} is denied: check {_KEYS}, or what the key or the pod's role may do.")
-    if code and code not in _BUSY:
-        return Failure(f"The server of {place} refused a request ({code}: {first_line(error)}).")
-    server = re.search(r"https?://(?:[^/@\s]*@)?([^/\s\"]+)", str(cause))  # not the whole URL, which may be signed
-    detail = code or (server[1] if server else kind.__name__)
-    return Failure(f"The server of {place} cannot be reached ({detail}): check that it is up, and AWS_ENDPOINT_URL.")
-
-
-def _code(error: BaseException) -> str | None:
-    response = getattr(error, "response", None)
-    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None

@@ -3,13 +3,12 @@
 import glob
 import hashlib
 import os
-import re
 import shutil
 import tarfile
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,15 +18,12 @@ import fsspec
 from fsspec.implementations.chained import ChainedFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from packtrain.errors import BadInput, first_line
-from packtrain.store.failures import explaining
+from packtrain import signed_urls
+from packtrain.errors import DENIED, BadInput, first_line
+from packtrain.progress import waiting
+from packtrain.store.failures import back_end, explaining, protocol_of
 
 DEFAULT_STORE = "packtrain-store"
-
-# Ten parts are in flight at once. s3fs's own 50 MiB would hold a gigabyte of memory.
-_PART_BYTES = 8 << 20
-_MAX_PARTS = 10_000  # S3's
-_PASSWORD = re.compile(r"://[^/?#]*:[^/?#]+@")  # in any link of a chain
 
 
 class Listed(NamedTuple):
@@ -45,10 +41,7 @@ class Location:
 
     @classmethod
     def of(cls, uri: str | Path) -> "Location":
-        uri = str(uri)
-        if _PASSWORD.search(uri):
-            # URIs are written to plans and logs, so this message must not repeat it either.
-            raise BadInput("A URI holds a password: remove it, and give credentials through the environment.")
+        uri = signed_urls.hide(str(uri))
         fs, path = _file_system(uri)
         if isinstance(fs, LocalFileSystem):
             return cls(fs, os.path.normpath(path))
@@ -71,7 +64,8 @@ class Location:
 
     @property
     def name(self) -> str:
-        return self.path.rpartition("/")[2]
+        on_the_web = self.path.startswith(("http://", "https://"))
+        return (self.path.partition("?")[0] if on_the_web else self.path).rpartition("/")[2]
 
     @property
     def parent(self) -> "Location":
@@ -117,9 +111,14 @@ class Location:
     def read(self) -> bytes:
         return bytes(self._call("cat_file", self.path))
 
+    def read_if_present(self) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return self.read()
+        return None
+
     def checksum(self) -> str:
         digest = hashlib.sha256()
-        with self.open() as stream:
+        with waiting(f"the checksum of {self}"), self.open() as stream:
             while block := stream.read(1 << 20):
                 digest.update(block)
         return digest.hexdigest()
@@ -144,28 +143,28 @@ class Location:
             else:
                 self._call("pipe_file", self.path, content, mode="create")
         except FileExistsError:
-            with suppress(FileNotFoundError):
-                # A request whose reply was lost is sent again, and then meets the file that it made itself.
-                return not self.is_local and self.read() == content
-            return False
+            # A request whose reply was lost is sent again, and then meets the file that it made itself.
+            return not self.is_local and self.read_if_present() == content
         return True
 
     def upload(self, source: Path) -> None:
-        if self.is_local:
-            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, self.path)
-        else:
-            part = max(_PART_BYTES, source.stat().st_size // _MAX_PARTS + 1)
-            self._call("put_file", str(source), self.path, **self._in_parts_of(part))
+        with waiting(f"the upload of {self}"):
+            if not self.is_local:
+                self._call("put_file", str(source), self.path)
+                return
+            with self._writing():
+                Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, self.path)
 
     def download(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
-        self._call("get_file", self.path, str(target), **self._in_parts_of(_PART_BYTES))
+        with waiting(f"the download of {self}"):
+            self._call("get_file", self.path, str(target))
 
     def remove(self) -> None:
         """Remove a file, or a folder and all in it. `fs.rm` would take brackets in the path for a glob."""
         for file in self.walk():
-            with suppress(FileNotFoundError):  # a racing writer was first
+            with suppress(FileNotFoundError), file._writing():  # a racing writer was first
                 self._call("rm_file", file.path)
         self.remove_empty_folders()
 
@@ -174,9 +173,6 @@ class Location:
         for folder, _, _ in os.walk(self.path, topdown=False) if self.is_local else ():
             with suppress(OSError):  # it is not empty
                 Path(folder).rmdir()
-
-    def _in_parts_of(self, size: int) -> dict[str, int]:
-        return {"chunksize": size} if "s3" in self.fs.protocol else {}
 
     def _files(self) -> dict[str, dict[str, Any]]:
         """Some servers keep a folder that has been emptied, and s3fs then finds the folder itself."""
@@ -191,7 +187,7 @@ class Location:
             return {}
 
     def _call(self, method: str, *arguments: object, **options: object) -> Any:
-        with explaining(self):
+        with explaining(self), nullcontext() if self.is_local else waiting(str(self)):
             return getattr(self.fs, method)(*arguments, **options)
 
     def _each(self, paths: list[str]) -> list["Location"]:
@@ -200,21 +196,34 @@ class Location:
 
     def _write_locally(self, content: bytes, put_in_place: Callable[[Path, Path], None]) -> None:
         target = Path(self.path)
-        target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        with self._writing():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as stream:
+                    stream.write(content)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+                put_in_place(draft, target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            with draft.open("wb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
-            put_in_place(draft, target)
-        finally:
-            draft.unlink(missing_ok=True)
+            yield
+        except OSError as error:
+            if error.errno not in DENIED:
+                raise
+            cure = "let this user write to the store, or give another --store"
+            raise BadInput(f"{self} cannot be written ({error.strerror}): {cure}.") from None
 
 
 def _file_system(uri: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """fsspec opens an archive at once, so that is where one fails."""
     archive = uri.partition("::")[2] or uri
+    if module := back_end(protocol_of(uri)):  # by name, since that is how fsspec finds an archive's server
+        fsspec.register_implementation(protocol_of(uri), module.FileSystem, clobber=True)
     try:
         with explaining(uri):
             fs, path = fsspec.url_to_fs(uri, use_listings_cache=False)

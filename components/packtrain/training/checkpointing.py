@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 
-from packtrain.errors import first_line
+from packtrain.errors import CredentialsExpired, first_line
 from packtrain.models import ranks
 from packtrain.progress import say
 from packtrain.training.hooks import Hooks, Shelf
@@ -58,6 +58,8 @@ class _Saver:
         now = monotonic()
         next_chance = now + (now - self._step_began)
         self._step_began = now
+        if self._storing.done():
+            self.wait()  # raises what stops the step
         by_count = self._state.steps // self._every > self._taken // self._every
         if self._agreed((by_count or next_chance - self._taken_at >= MAX_UNSAVED_SECONDS) and self._storing.done()):
             self._take()
@@ -82,6 +84,8 @@ class _Saver:
             try:
                 self._shelf.add(step, write)
                 self._stored = step
+            except CredentialsExpired:  # nothing that is trained from here on could be stored
+                raise
             except Exception as error:  # the store may be back by the next one
                 say(f"  Warning: the checkpoint after step {step:,} was not stored ({first_line(error)}).")
 

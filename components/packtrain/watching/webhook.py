@@ -4,7 +4,7 @@ import os
 import threading
 import time
 
-from packtrain.progress import say
+from packtrain.progress import say, waiting
 
 VARIABLE = "PACKTRAIN_WEBHOOK"
 PAUSES = (2.0, 8.0)  # seconds between tries
@@ -18,7 +18,8 @@ def send(notice: dict[str, object]) -> None:
     faults: list[str | None] = []
     sender = threading.Thread(target=lambda: faults.append(_deliver(url, notice)), daemon=True)
     sender.start()
-    sender.join(PATIENCE_SECONDS)
+    with waiting("the webhook"):
+        sender.join(PATIENCE_SECONDS)
     if fault := faults[0] if faults else "it did not answer":
         say(f"Warning: the webhook in {VARIABLE} was not told ({fault}).")
 

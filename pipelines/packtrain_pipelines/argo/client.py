@@ -6,6 +6,7 @@ from kubernetes import client
 from urllib3.exceptions import HTTPError
 
 from packtrain.errors import BadInput, Failure
+from packtrain.progress import waiting
 from packtrain_pipelines.argo import templates
 from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.backends import Job, Run, RunState, Scheduled, object_name
@@ -71,7 +72,8 @@ class Argo:
         where = (templates.GROUP, templates.VERSION, self._namespace, plural)
         server = f"The cluster at {self._api.api_client.configuration.host}"
         try:
-            return method(*where, *arguments, **options, _request_timeout=_TIMEOUT)
+            with waiting("the Kubernetes API"):
+                return method(*where, *arguments, **options, _request_timeout=_TIMEOUT)
         except HTTPError:
             raise Failure(f"{server} cannot be reached: check the network, and kubectl's context.") from None
         except client.ApiException as error:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, fi
 
 from packtrain.errors import BadInput
 from packtrain.process import SCRATCH_VARIABLE, SHARD_CHOICES, SHARD_VARIABLE
+from packtrain.redaction import has_secret
 from packtrain.settings.yaml_files import explain, listed, parse_yaml
 from packtrain.store.files import Location
 from packtrain_pipelines.cluster.pools import STEP_POOLS, Pool, Pools, Steps, Toleration
@@ -72,7 +73,7 @@ class Cluster(Section):
     def _hold_no_secret(cls, env: dict[str, str]) -> dict[str, str]:
         for name, value in env.items():
             by_name = re.search(r"(SECRET|TOKEN|PASSWORD|_PASS|_AUTH|_KEY|_KEY_ID|WEBHOOK)$", name.upper())
-            if by_name or re.search(r"://[^/\s]*:[^/\s]*@", value):
+            if by_name or has_secret(value):
                 raise ValueError(f"would put {name} in the compiled file: keep it in a Secret, named under `secrets`")
         return env
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from packtrain.errors import BadInput, Failure
+from packtrain.errors import BadInput, Failure, as_failure
 from packtrain.progress import say
 from packtrain.store.files import Location
 
@@ -45,7 +45,8 @@ def reporting_failure(as_json: bool = False, so_far: Callable[[], dict[str, Any]
     try:
         yield
     except (Failure, OSError) as error:
-        say(f"Error: {error}")
+        failure = as_failure(error)
+        say(f"Error: {failure}")
         if as_json:
-            print_json({**so_far(), "status": "failed", "error": str(error)})
-        raise typer.Exit((BadInput if isinstance(error, BadInput) else Failure).exit_status) from None
+            print_json({**so_far(), "status": "failed", "error": str(failure)})
+        raise typer.Exit((BadInput if isinstance(failure, BadInput) else Failure).exit_status) from None

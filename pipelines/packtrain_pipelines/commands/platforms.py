@@ -21,8 +21,9 @@ from packtrain_pipelines.cluster import DEFAULT_IMAGE, Cluster, load_cluster
 from packtrain_pipelines.commands import options
 from packtrain_pipelines.commands.options import reporting_failure
 from packtrain_pipelines.cron import Cron
+from packtrain_pipelines.form import refuse_signed
 from packtrain_pipelines.recipe_files import DEFAULT_RECIPE, load_recipe
-from packtrain_pipelines.staging import Staging, is_local
+from packtrain_pipelines.staging import Staging, is_local, is_only_here
 from packtrain_pipelines.waiting import Waiter
 
 
@@ -114,8 +115,9 @@ def schedule(
             _change_schedule(_connect(target, settings, host), loaded.name, pause, delete)
             return
         times = Cron.parse(cron, timezone)
-        if local := next((source.uri for source in loaded.data if is_local(source.uri)), None):
-            raise BadInput(f"{local} is on this machine, so a schedule would never see it change: give an s3:// URI.")
+        if local := next((source.uri for source in loaded.data if is_only_here(source.uri)), None):
+            where = "on this machine" if is_local(local) else "a URL with a secret"
+            raise BadInput(f"{local} is {where}, so a schedule would never see it change: give an s3:// URI.")
         job = _job(loaded, recipe, _check_complete(loaded, store), until, settings, self_contained=bool(output))
         if output:
             _write(output, _schedule_text(target, job, times))
@@ -132,7 +134,8 @@ def _job(
 ) -> Job:
     steps_for(recipe, until)  # refuses an unknown step
     if store:
-        Location.of(store)  # refuses a password, which would be written into the pipeline
+        refuse_signed(store)
+        Location.of(store)  # refuses a scheme that cannot be opened
     if store and is_local(store):
         say(f"The store {store} is a local folder, which only pods that have it mounted can use.")
     if "image" not in cluster.model_fields_set and not self_contained:

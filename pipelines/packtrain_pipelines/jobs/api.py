@@ -12,7 +12,7 @@ from kubernetes.client import ApiException
 from urllib3.exceptions import HTTPError
 
 from packtrain.errors import BadInput, Failure
-from packtrain.progress import say
+from packtrain.progress import say, waiting
 from packtrain_pipelines.cluster.connection import connect, reason_of
 from packtrain_pipelines.cluster.pod_fields import Object
 
@@ -91,7 +91,7 @@ class Api:
 
     def _call(self, verb: str, resource: str, name: str = "", **parts: Object) -> Object | None:
         def once() -> Object:
-            with self._translating(verb, resource):
+            with self._translating(verb, resource), waiting("the Kubernetes API"):
                 return dict(json.loads(self._open(verb, resource, name, **parts).data))
 
         try:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from packtrain.errors import Failure
-from packtrain.progress import say
+from packtrain.progress import say, waiting
 from packtrain_pipelines.cluster.pod_fields import Object
 from packtrain_pipelines.jobs.api import PAUSE_SECONDS, Api, Unreachable
 from packtrain_pipelines.jobs.following import LAST_WORDS_SECONDS
@@ -65,7 +65,8 @@ def _adopt_or_create(api: Api, wanted: Object) -> Object:
     while time.monotonic() < deadline:
         found = api.get("jobs", name)
         if found is None:
-            _await_last_checkpoint(api, name)
+            with waiting("the pods of the last attempt to stop"):
+                _await_last_checkpoint(api, name)
             if created := api.create("jobs", wanted):
                 say(f"Created the Job {name}.")
                 return created

@@ -20,7 +20,7 @@ from kfp_server_api import ApiException, V2beta1GetHealthzResponse
 from urllib3.exceptions import HTTPError, SSLError
 
 from packtrain.errors import BadInput, Failure, first_line
-from packtrain.progress import say
+from packtrain.progress import say, waiting
 
 TOKEN, TOKEN_COMMAND = "PACKTRAIN_KFP_TOKEN", "PACKTRAIN_KFP_TOKEN_COMMAND"
 OLDEST_MINOR = 15
@@ -109,7 +109,7 @@ def talking(host: str) -> Iterator[None]:
     server = f"Kubeflow Pipelines at {host}" if host else "Kubeflow Pipelines"
     logging.disable(logging.ERROR)
     try:
-        with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"), waiting(server):
             yield
     except HTTPError as error:
         if isinstance(reason := getattr(error, "reason", None), SSLError):

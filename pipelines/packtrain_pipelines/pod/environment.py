@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packtrain import process
-from packtrain.errors import BadInput, Failure, exit_status
+from packtrain.errors import BadInput, CredentialsExpired, Failure, as_failure
 from packtrain.progress import say
 from packtrain.settings.recipe import NAME_PATTERN
 from packtrain.steps.plan import new_run_name
 from packtrain.store.files import Location
 from packtrain_pipelines.argo.status import GAVE_UP
 from packtrain_pipelines.cluster.launcher_env import restore_hidden
+from packtrain_pipelines.form import refuse_signed
 from packtrain_pipelines.jobs.placement import POD_VARIABLE
 
 if TYPE_CHECKING:
@@ -39,10 +40,13 @@ def as_a_pod(worker: bool = False) -> Iterator[None]:
         process.use_scratch_volume()
         yield
     except (Failure, OSError) as error:
-        say(f"Error: {error}")
-        if not worker:
-            _leave_termination_message(f"{GAVE_UP}{error}")
-        sys.exit(exit_status(error))
+        failure = as_failure(error)
+        say(f"Error: {failure}")
+        if not worker:  # a new pod reads the Secret anew
+            _leave_termination_message(
+                str(failure) if isinstance(failure, CredentialsExpired) else f"{GAVE_UP}{failure}"
+            )
+        sys.exit(failure.exit_status)
     except SystemExit as stop:
         if stop.code == 128 + signal.SIGTERM:
             say("Stopped by SIGTERM: the pod was preempted or evicted, or its run was cancelled.")
@@ -63,6 +67,7 @@ def in_cluster() -> "InCluster | None":
 
 
 def checked_store(uri: str) -> Location:
+    refuse_signed(uri)
     store = Location.of(uri)
     in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
     if not uri or (in_a_pod and store.is_local and not (uri.startswith("/") and store.is_folder())):

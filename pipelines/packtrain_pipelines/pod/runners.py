@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from packtrain.errors import BadInput, Failure
+from packtrain.errors import BadInput, CredentialsExpired, Failure
 from packtrain.progress import say
 from packtrain.steps.execution import StepResult, execute, reuse
 from packtrain.steps.graph import PLAN
@@ -71,7 +71,7 @@ class AsJob(InPlace):
         for number in range(retries):
             try:
                 return attempt()
-            except BadInput:
+            except (BadInput, CredentialsExpired):  # for the latter, the platform starts a new pod
                 raise
             except (Failure, OSError) as error:
                 pause = min(FIRST_PAUSE_SECONDS * 2**number, LONGEST_PAUSE_SECONDS)

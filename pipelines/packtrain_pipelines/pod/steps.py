@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from packtrain.errors import Failure
+from packtrain.errors import Failure, as_failure
 from packtrain.progress import say
 from packtrain.steps.execution import StepResult
 from packtrain.steps.graph import PLAN, steps_of
@@ -61,6 +61,7 @@ def _plan(doer: InPlace, form: Form, run: str, pipeline: str) -> Plan:
     def attempt() -> Plan:
         doer.begin()
         journal.reopen()
+        form.refuse_secrets()  # before it is written into a Job
         doer.plan(form, journal.run_folder, pipeline)
         made = Plan.of_run(journal.run_folder)
         _note(journal, PLAN, StepResult.of_plan(made), started)
@@ -91,7 +92,7 @@ def _journaled(doer: InPlace, journal: Journal, name: str, attempt: Callable[[],
         return doer.retrying(attempt, lambda state: journal.note_progress(name, state))
     except (Failure, OSError) as error:
         with suppress(Failure, OSError):  # the store itself may be the cause
-            journal.note(name, error)
+            journal.note(name, as_failure(error))
         raise
     except SystemExit:  # SIGTERM
         if doer.must_close_the_run():

@@ -4,7 +4,7 @@ from packtrain.errors import BadInput
 from packtrain.steps.spread import Spread
 from packtrain.store.files import Location
 from packtrain_pipelines.cluster import STEP_POOLS
-from packtrain_pipelines.form import Form
+from packtrain_pipelines.form import Form, refuse_signed
 from packtrain_pipelines.step_process import run_step
 
 
@@ -14,6 +14,8 @@ def write_plan(form: Form, run: str, pipeline: str) -> None:
     recipe = form.load_recipe()
     if pipeline and recipe.pipeline != pipeline:
         raise BadInput(f"The recipe is for the {recipe.pipeline} pipeline, not {pipeline}: start that one instead.")
+    for source in recipe.data:
+        refuse_signed(source.uri)
     save_plan(make_plan(recipe, Location.of(form.store or ""), form.until or None, run))
 
 
