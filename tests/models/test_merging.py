@@ -1,4 +1,5 @@
 import json
+import struct
 from contextlib import nullcontext
 
 import pytest
@@ -10,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from packtrain.errors import BadInput, Failure
 from packtrain.models import weight_files, whole
 from packtrain.models.backbone import Backbone
-from packtrain.models.merging import check_logits, merge, round_fairly, write_prompting
+from packtrain.models.merging import check_logits, merge, reproducible_matmul, round_fairly, write_prompting
 from packtrain.models.roles import Policy
 from packtrain.settings.steps import LoraSettings, SamplingSettings
 from tests import plain, tiny
@@ -233,3 +234,15 @@ def test_rounding_may_move_a_few_of_a_mixtures_tokens_far(family, tokens_off, pa
     expected[:tokens_off] += 1
     with nullcontext() if passes else pytest.raises(Failure, match="explains only"):
         assert check_logits(model, probe, expected, torch.bfloat16) == pytest.approx(1, abs=1e-3)
+
+
+def test_the_product_of_an_adapter_rounds_after_each_term_whatever_the_blas():
+    generator = torch.Generator().manual_seed(0)
+    left, right = torch.randn(70, 16, generator=generator), torch.randn(16, 2000, generator=generator)
+    product = reproducible_matmul(left, right)
+    torch.testing.assert_close(product, left @ right)
+    for row, column in [(0, 0), (33, 1999), (69, 7)]:
+        total = 0.0
+        for one, other in zip(left[row].tolist(), right[:, column].tolist(), strict=True):
+            (total,) = struct.unpack("f", struct.pack("f", total + one * other))
+        assert product[row, column] == total

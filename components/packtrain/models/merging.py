@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft.tuners import lora
 from torch import Tensor
 
 from packtrain.errors import Failure
@@ -105,11 +106,34 @@ def _folded(model: StoredModel, adapter: Path, probe: Sequence[int]) -> tuple[We
 
     def weights(name: str) -> Tensor:
         weight = model.read(name)
-        return layers[name].get_delta_weight("default").add_(weight) if name in layers else weight
+        return _lora_delta(layers[name]).add_(weight) if name in layers else weight
 
     expected = logits_of(adapted, probe)
     check_logits(streamed(model, weights), probe, expected, torch.float32)  # strictly, while no rounding hides a fault
     return weights, expected
+
+
+def _lora_delta(layer: Any) -> Tensor:
+    if not isinstance(layer, lora.Linear):  # stacked experts
+        delta: Tensor = layer.get_delta_weight("default")
+        return delta
+    delta = reproducible_matmul(layer.lora_B["default"].weight, layer.lora_A["default"].weight)
+    return (delta.T if layer.fan_in_fan_out else delta).mul_(layer.scaling["default"])
+
+
+def reproducible_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply float32 matrices to the same bits on every CPU, so that a merge that is lost can be made again.
+
+    Each BLAS sums in its own order. This adds term by term, as most of them do, with products exact in float64.
+    """
+    result, terms = torch.zeros(len(left), right.shape[1]), right.double()
+    rows = max(1, _ROUNDED_AT_ONCE // 4 // right.shape[1])  # which stay in the CPU's cache
+    for total, factors in zip(result.split(rows), left.double().split(rows), strict=True):
+        exact = total.double()
+        for column, row in zip(factors.T, terms, strict=True):
+            total.copy_(exact.addr_(column, row))
+            exact.copy_(total)
+    return result
 
 
 def _fully_trained(model: StoredModel, trained: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
