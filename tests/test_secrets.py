@@ -36,9 +36,12 @@ REFUSED = [
     f"hf://{MARK}@datasets/owner/name",
     f"az://container/a.jsonl?sv=1&sig={MARK}",
     f"https://me:a/{MARK}@example.com/a.jsonl",
+    f"https://example.com/a.jsonl,https://me:{MARK}@example.com/b.jsonl",
     f"zip://a.jsonl::s3://KEY:a/{MARK}@bucket/a.zip",
 ]
 HARMLESS = [
+    "s3://bucket/day=2026-01-0?/lang=en/*.jsonl",
+    "s3://bucket/C#/split=train/a.jsonl",
     "s3://bucket/me@example.com/a?.jsonl",
     "s3://bucket/2026-01-04T10:00@noon/a.jsonl",
     "https://example.com:8080/@owner/a.jsonl?download=true",
@@ -80,9 +83,14 @@ def test_a_stored_placeholder_asks_for_the_url_again(packtrain):
     assert "give the whole URL again" in said
 
 
-@pytest.mark.parametrize("url", WEB_URLS)
+def test_a_usage_error_does_not_repeat_a_secret(packtrain):
+    said = packtrain("check", "sft", *WEB_URLS, status=2).output
+    assert "example.com" in said and MARK not in said
+
+
+@pytest.mark.parametrize("url", [*WEB_URLS, f"https://example.com/a {WEB_URLS[-1]}", f"me:{MARK}@proxy:3128"])
 def test_a_cluster_file_may_hold_no_secret_url(packtrain, url):
-    Path("cluster.yaml").write_text(json.dumps({"env": {"MLFLOW_TRACKING_URI": url}}))
+    Path("cluster.yaml").write_text(json.dumps({"env": {"HTTPS_PROXY" if "proxy" in url else "INDEX_URL": url}}))
     said = packtrain("compile", "--cluster=cluster.yaml", "--target=argo", "-o", "out", status=2).output
     assert "keep it in a Secret" in said and MARK not in said
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 SECONDS_BETWEEN_LINES = 20.0
 LONGEST_SILENCE_SECONDS = 600
@@ -31,15 +31,16 @@ def say(message: str, every_rank: bool = False) -> None:
 @contextmanager
 def waiting(what: str) -> Iterator[None]:
     """Say what is being waited for, if that takes long. Setting a limit is up to the caller."""
-    started, over = time.monotonic(), threading.Event()
+    started = datetime.now()
+    over = threading.Event()
 
     def tell() -> None:
         pause = SECONDS_BETWEEN_LINES
         while not over.wait(pause):
             now, pause = time.monotonic(), min(2 * pause, LONGEST_SILENCE_SECONDS)
-            if now - _wait_last_told[0] >= SECONDS_BETWEEN_LINES:  # a file's ten parts all wait at once
+            if now - _wait_last_told[0] >= SECONDS_BETWEEN_LINES:  # waits nest, and a file's ten parts all wait at once
                 _wait_last_told[0] = now
-                say(f"  Waiting for {what} ({timedelta(seconds=round(now - started))} so far)")
+                say(f"  Waiting for {what}, since {started:%H:%M:%S}")
 
     threading.Thread(target=tell, daemon=True).start()
     try:

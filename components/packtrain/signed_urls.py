@@ -18,7 +18,10 @@ def hide(uri: str) -> str:
     """Give the URI as it may be stored and shown. Only a web URL can be opened with a secret in it."""
     hidden = "::".join(URI.sub(_hidden, link, count=1) for link in uri.split("::"))
     if has_secret(hidden):
-        raise BadInput("A URI holds a password or a key: remove it, and give credentials through the environment.")
+        raise BadInput(
+            "A URI holds a password or a key, before its host or after a `?`: "
+            "remove it, and give credentials through the environment."
+        )
     return hidden
 
 

@@ -1,11 +1,27 @@
 """The `packtrain` command. torch is imported only by the commands that need it, when they run."""
 
+from typing import Any
+
 import typer
+from typer.core import TyperGroup
 
 from packtrain import process
+from packtrain.redaction import redact
 from packtrain_pipelines.commands import data, generate, models, platforms, prune, recipes, run
 
+
+class _Commands(TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except Exception as error:
+            if hasattr(error, "message"):  # a usage error, which quotes the arguments
+                error.message = redact(error.message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Align a language model with people's preferences.",
     no_args_is_help=True,
     add_completion=False,

@@ -71,7 +71,7 @@ def refuse_signed(uri: str) -> None:
 
 def _signed(uri: str) -> BadInput:
     return BadInput(
-        f"{uri} holds a secret, which pods could get only by writing it down: "
+        f"{uri} has a login or a query, which may be a secret that pods could get only by writing it down: "
         "put the file in object storage, or give it to `packtrain submit`, which copies it there."
     )
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -149,6 +150,9 @@ def test_keys_of_a_later_release_are_ignored(live_run, packtrain, tiny_recipe):
         (lambda file: rewrite(file, lambda plan: plan.update(fingerprints=[])), 2, "newer packtrain"),
         (lambda file: file.write_text(file.read_text().replace("desk", "dusk")), 1, "is damaged, so nothing was"),
         (lambda file: file.write_text(""), 1, "is damaged, so nothing was"),
+        (lambda file: file.write_text("{}"), 1, "is damaged, so nothing was"),
+        (lambda file: file.unlink(), 1, "is missing, so nothing was"),
+        (lambda file: shutil.rmtree(file.parents[2] / "models/desk/log"), 1, "has lost the entry of version 1"),
         (lambda file: file.with_name("summary.json").write_text("{"), 1, "summary.json is damaged"),
     ],
 )

@@ -172,4 +172,4 @@ def test_a_signed_url_in_the_form_is_refused_and_not_stored(in_process, form, fi
     with pytest.raises(SystemExit) as ended:
         pod.plan(form | {field: "http://127.0.0.1:9/a?sig=hunter2"}, "one")
     stored = b"".join(file.read() for file in Location.of(form["store"]).walk()).decode()
-    assert ended.value.code == 2 and "holds a secret" in stored and "hunter2" not in stored + capsys.readouterr().err
+    assert ended.value.code == 2 and "may be a secret" in stored and "hunter2" not in stored + capsys.readouterr().err

@@ -1,7 +1,6 @@
 """A real S3 server behind a proxy that cuts, refuses and freezes."""
 
 import random
-from itertools import count
 
 import pytest
 
@@ -45,6 +44,10 @@ def test_a_file_on_the_web_outlasts_a_cut_in_every_part(s3_proxy, bucket, tmp_pa
     signed, expected = Location.of(file.fs.url(file.path)), file.checksum()
     s3_proxy.fault = first_try_of_each(CUTS[2], lambda request: "Range" in request.headers)
     assert signed.checksum() == expected and s3_proxy.faults
+    s3_proxy.fault = first_try_of_each(CUTS[2])
+    signed.download(tmp_path / "copy")
+    s3_proxy.fault = first_try_of_each(CUTS[2])
+    assert signed.read() == (tmp_path / "copy").read_bytes() == THREE_PARTS
     file.remove()
 
 
@@ -68,20 +71,20 @@ def test_a_conflict_is_tried_again_and_never_removes_the_racers_manifest(s3_prox
     artifacts = Artifacts(Location.of(bucket))
     (tmp_path / "file").write_text("result")
     racers = artifacts.publish("sft", "f", {}, tmp_path, {})
-    puts, deleted = count(), []
+    methods = []
 
     def racer_is_in_flight(request):
+        """Its manifest lands once ours has been refused, and looked for twice."""
         if not request.path.endswith("manifest.json"):
             return None
-        deleted.extend([request.path] * (request.command == "DELETE"))
-        if request.command == "PUT":
-            in_flight[0] = next(puts) == 0
-            return (409, "ConditionalRequestConflict") if in_flight[0] else None
-        return (404, "NoSuchKey") if in_flight[0] and "Range" not in request.headers and next(reads) < 4 else None
+        methods.append(request.command)
+        if methods == ["PUT"]:
+            return 409, "ConditionalRequestConflict"
+        return (404, "NoSuchKey") if len(methods) <= 3 and methods.count("PUT") == 1 else None
 
-    in_flight, reads, s3_proxy.fault = [False], count(), racer_is_in_flight
+    s3_proxy.fault = racer_is_in_flight
     assert artifacts.publish("sft", "f", {}, tmp_path, {}) == racers == artifacts.find("sft", "f")
-    assert next(puts) == 2 and not deleted
+    assert methods[:2] == ["PUT", "PUT"] and "DELETE" not in methods
 
 
 def test_no_trailing_checksum_is_sent_over_https(object_store, bucket, tmp_path, monkeypatch):

@@ -117,7 +117,7 @@ def _lora_delta(layer: Any) -> Tensor:
     if not isinstance(layer, lora.Linear):  # stacked experts
         delta: Tensor = layer.get_delta_weight("default")
         return delta
-    delta = reproducible_matmul(layer.lora_B["default"].weight, layer.lora_A["default"].weight)
+    delta = reproducible_matmul(*(layer.get_parameter(f"lora_{part}.default.weight") for part in "BA"))
     return (delta.T if layer.fan_in_fan_out else delta).mul_(layer.scaling["default"])
 
 

@@ -1,14 +1,12 @@
 """What in a store is still needed: by the versions that are kept, by recent runs, and by runs in progress."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
 
-from packtrain.steps.plan_header import PLAN_FILE, PlanHeader
+from packtrain.steps.plan_header import PLAN_FILE, RECIPE_FILE, PlanHeader
 from packtrain.steps.summary import SUMMARY_FILE
 from packtrain.store.artifacts import Manifest
 from packtrain.store.documents import Damaged, Document
@@ -49,7 +47,7 @@ class Needs:
         for plan in _kept_plans(store, keep, written):
             needs._add_plan(plan)
         for registry in Registry.all_in(store):
-            for version in _kept_versions(registry.standing(), keep.versions):
+            for version in _kept_versions(registry.checked_standing(), keep.versions):
                 needs._add_version(version)
         return needs
 
@@ -116,21 +114,15 @@ def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, dateti
 
 def _read_run(store: Location, folder: Location) -> tuple[PlanHeader, str | None] | None:
     """Give a run's plan and how it ended. One that cannot be read may need anything, so that stops the pruning."""
+    plan, summary = folder / PLAN_FILE, folder / SUMMARY_FILE
+    if not any(file.is_file() and b"format_version" in file.read() for file in (folder / RECIPE_FILE, plan)):
+        return None  # another program's, or one that never had a plan
     try:
-        if not (plan := PlanHeader.in_store(store, folder.name)):
-            return None
-        summary = folder / SUMMARY_FILE
-        return plan, _Ending.read(summary).status if summary.is_file() else None
+        if not (header := PlanHeader.in_store(store, folder.name)):
+            raise Damaged(f"{plan} is missing: ")
+        return header, _Ending.read(summary).status if summary.is_file() else None
     except Damaged as error:
-        if _is_another_programs(folder / PLAN_FILE):
-            return None
         raise Damaged(
             f"{str(error).rpartition(': ')[0]}, so nothing was removed: restore it, or if that run is over and made "
             f"no version that you keep, delete {folder}."
         ) from None
-
-
-def _is_another_programs(file: Location) -> bool:
-    with suppress(ValueError, TypeError):
-        return {"format_version", "seal"}.isdisjoint(json.loads(file.read()))
-    return False

@@ -12,6 +12,7 @@ from packtrain.store.models import PinnedModel
 from packtrain.store.versions import Version
 
 PLAN_FILE = "plan.json"
+RECIPE_FILE = "recipe.yaml"
 
 
 class StoredRun(Document):

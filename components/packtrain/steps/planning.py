@@ -12,7 +12,7 @@ from packtrain.steps.fingerprints import facts_to_store, fingerprints_of
 from packtrain.steps.graph import steps_for
 from packtrain.steps.latest import Latest
 from packtrain.steps.plan import PinnedFile, Plan, new_run_name
-from packtrain.steps.plan_header import PLAN_FILE
+from packtrain.steps.plan_header import PLAN_FILE, RECIPE_FILE
 from packtrain.store.artifacts import Manifest
 from packtrain.store.files import Location
 from packtrain.store.models import PinnedModel
@@ -58,8 +58,8 @@ def save_plan(plan: Plan) -> None:
         for pinned in plan.models:  # the steps may run on other machines
             pinned.copy_to(plan.artifacts)
     model = f"{plan.model.source}@{plan.model.revision}" if plan.model.revision else plan.model.source
-    (plan.folder / "recipe.yaml").write(dump_recipe(replace(plan.recipe, model=model)))
-    (plan.folder / PLAN_FILE).write(plan.encode())
+    (plan.folder / PLAN_FILE).write(plan.encode())  # first: `prune` takes a recipe with no plan for damage
+    (plan.folder / RECIPE_FILE).write(dump_recipe(replace(plan.recipe, model=model)))
     Latest(Location.of(plan.store), plan.recipe.name).note_start(plan.run)
 
 

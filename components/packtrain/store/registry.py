@@ -94,7 +94,8 @@ class Registry:
 
     @classmethod
     def all_in(cls, store: Location) -> list["Registry"]:
-        return [cls(store, home.name) for home in (store / "models").children() if (home / "log").is_folder()]
+        homes = (store / "models").children()
+        return [cls(store, home.name) for home in homes if (home / "log").is_folder() or (home / "cards").is_folder()]
 
     @property
     def artifacts(self) -> Artifacts:
@@ -107,6 +108,14 @@ class Registry:
 
     def standing(self) -> Standing:
         return Standing.of(self.log())
+
+    def checked_standing(self) -> Standing:
+        """A log that has lost its last entries looks whole, but their versions still have cards."""
+        cards = [file.name.removesuffix(".md") for file in (self._home / "cards").children()]
+        standing = self.standing()
+        if lost := [card for card in cards if card.isdecimal() and int(card) not in standing.versions]:
+            raise Damaged(f"{self._home / 'log'} has lost the entry of version {lost[0]}: restore it from a backup.")
+        return standing
 
     def card(self, version: int) -> Location:
         return self._home / "cards" / f"{version}.md"

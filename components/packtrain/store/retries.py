@@ -1,6 +1,7 @@
 """The limits on one request to a server, and trying it again."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -10,7 +11,9 @@ from packtrain.progress import waiting
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 30.0  # with no byte from the server
 PATIENCE_SECONDS = 60.0  # from the first failure: no try begins later
-PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+BRIEF_PATIENCE_SECONDS = 3.0  # for an address that has never answered, and is more likely wrong than down
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
+_JITTER = random.Random()  # not the global generator, which a reward function may have seeded
 
 Reply = TypeVar("Reply")
 
@@ -20,16 +23,17 @@ def is_busy(status: int) -> bool:
 
 
 async def with_retries(
-    request: Callable[[], Awaitable[Reply]], may_pass: Callable[[Exception], bool], server: str
+    request: Callable[[], Awaitable[Reply]], patience: Callable[[Exception], float], server: str
 ) -> Reply:
+    """`patience` gives the seconds for which an error is tried again."""
     with waiting(f"the server of {server}"):
-        deadline = None
-        for pause in PAUSES:
+        first_failure, pause = None, _FIRST_PAUSE_SECONDS
+        while True:
             try:
                 return await request()
             except Exception as error:
-                deadline = deadline or time.monotonic() + PATIENCE_SECONDS
-                if not may_pass(error) or time.monotonic() >= deadline:
+                first_failure = first_failure or time.monotonic()
+                if time.monotonic() - first_failure >= patience(error):
                     raise
-            await asyncio.sleep(pause)
-        return await request()
+            await asyncio.sleep(pause * _JITTER.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

@@ -54,7 +54,7 @@ class FileSystem(s3fs.S3FileSystem):  # type: ignore[misc]
         bucket = arguments.get("Bucket", "")
         try:
             reply = await retries.with_retries(
-                lambda: self._request(method, defaults, arguments), _may_pass, f"s3://{bucket}"
+                lambda: self._request(method, defaults, arguments), self._patience, f"s3://{bucket}"
             )
         except (OSError, boto.ClientError) as error:
             code = _code(error)
@@ -70,6 +70,11 @@ class FileSystem(s3fs.S3FileSystem):  # type: ignore[misc]
             raise
         self._key_has_worked = True
         return reply
+
+    def _patience(self, error: Exception) -> float:
+        if isinstance(error, boto.ConnectionError) and not self._key_has_worked:
+            return retries.BRIEF_PATIENCE_SECONDS
+        return retries.PATIENCE_SECONDS if _may_pass(error) else 0
 
     async def _request(self, method: str, defaults: tuple[Any, ...], arguments: dict[str, Any]) -> Any:
         # aiohttp's own timeout begins only once all has been sent, which to a frozen server is never.

@@ -1,5 +1,6 @@
 """Files on a web server: the one place where a URL has its secrets, with retries, and errors told in one sentence."""
 
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -27,6 +28,17 @@ class FileSystem(HTTPFileSystem):  # type: ignore[misc]
         place, mark, query = whole.partition("?")  # a signature is of the query's very characters
         return URL(f"{URL(place)}{mark}{query.replace(' ', '%20')}", encoded=True)
 
+    async def _cat_file(self, url: str, *bounds: Any, **options: Any) -> Any:
+        return await retries.with_retries(partial(super()._cat_file, url, *bounds, **options), _if_cut, url)
+
+    async def _get_file(self, url: str, target: str, **options: Any) -> None:
+        await retries.with_retries(partial(super()._get_file, url, target, **options), _if_cut, url)
+
+
+def _if_cut(error: Exception) -> float:
+    """A whole file's body is read outside `_retried`."""
+    return retries.PATIENCE_SECONDS if isinstance(error, aiohttp.ClientPayloadError) else 0
+
 
 async def _retried(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     async def once() -> aiohttp.ClientResponse:
@@ -37,11 +49,14 @@ async def _retried(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerTy
             await reply.read()  # here, where a connection that drops is retried
         return reply
 
-    return await retries.with_retries(once, _may_pass, str(request.url.origin()))
+    def patience(error: Exception) -> float:
+        if request.method == "HEAD" or isinstance(error, aiohttp.ClientSSLError):  # fsspec follows a HEAD with a GET
+            return 0
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return retries.BRIEF_PATIENCE_SECONDS
+        return retries.PATIENCE_SECONDS if isinstance(error, aiohttp.ClientError | TimeoutError) else 0
 
-
-def _may_pass(error: Exception) -> bool:
-    return isinstance(error, aiohttp.ClientError | TimeoutError) and not isinstance(error, aiohttp.ClientSSLError)
+    return await retries.with_retries(once, patience, str(request.url.origin()))
 
 
 def explain(error: Exception, place: str) -> Exception | None:

@@ -73,7 +73,7 @@ class Cluster(Section):
     def _hold_no_secret(cls, env: dict[str, str]) -> dict[str, str]:
         for name, value in env.items():
             by_name = re.search(r"(SECRET|TOKEN|PASSWORD|_PASS|_AUTH|_KEY|_KEY_ID|WEBHOOK)$", name.upper())
-            if by_name or has_secret(value):
+            if by_name or has_secret(value) or (name.upper().endswith("_PROXY") and "@" in value):
                 raise ValueError(f"would put {name} in the compiled file: keep it in a Secret, named under `secrets`")
         return env
 

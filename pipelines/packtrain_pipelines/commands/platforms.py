@@ -116,7 +116,7 @@ def schedule(
             return
         times = Cron.parse(cron, timezone)
         if local := next((source.uri for source in loaded.data if is_only_here(source.uri)), None):
-            where = "on this machine" if is_local(local) else "a URL with a secret"
+            where = "on this machine" if is_local(local) else "a URL whose login or query may be a secret"
             raise BadInput(f"{local} is {where}, so a schedule would never see it change: give an s3:// URI.")
         job = _job(loaded, recipe, _check_complete(loaded, store), until, settings, self_contained=bool(output))
         if output:
