@@ -55,7 +55,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 generate: $(INSTALLED)
-	$(BIN)/python -m packtrain_pipelines.generated .
+	$(BIN)/python -m tools.generate .
 
 TRL_VENV ?= .venv-trl
 

@@ -27,9 +27,9 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from examples.demo_data import write_demo_data
-from packtrain.models.families import FAMILIES
-from packtrain_pipelines import waiting
-from packtrain_pipelines.cli import app
+from packtrain.models.hf.families import FAMILIES
+from packtrain_pipelines.cli.app import app
+from packtrain_pipelines.submission import waiting
 from tests import servers, tiny
 from tests.servers.proxy import Proxy
 

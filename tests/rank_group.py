@@ -49,11 +49,11 @@ class RankGroup:
 
 
 def _serve(variables, pipe):
-    from packtrain.models import ranks
+    from packtrain.distributed import collectives
 
     os.environ.clear()  # the fork server's is of an earlier test
     os.environ.update({name: str(value) for name, value in variables.items()})
-    ranks.join()
+    collectives.join()
     while True:
         function, arguments, os.environ[SHARD_VARIABLE] = pipe.recv()
         try:

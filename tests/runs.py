@@ -6,9 +6,9 @@ from contextlib import suppress
 from unittest import mock
 
 from packtrain import process
-from packtrain.steps.graph import steps_of
-from packtrain.steps.plan import new_run_name
-from packtrain.store.files import Location
+from packtrain.plan.graph import steps_of
+from packtrain.plan.schema import new_run_name
+from packtrain.store.location import Location
 from packtrain_pipelines import pod
 
 

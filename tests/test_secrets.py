@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from packtrain.errors import BadInput
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 from tests.servers.proxy import Proxy
-from tests.watching import tracked, webhook_server
+from tests.tracking import tracked, webhook_server
 
 MARK, SAMPLE = "hunter2", "zq7zq"
 WEB_URLS = [

@@ -11,8 +11,8 @@ import yaml
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from examples import demo_data
-from packtrain.data.shards import ShardWriter, example_item
-from packtrain.examples import Example
+from packtrain.data.dataset import ShardWriter, example_item
+from packtrain.types import Example
 from tests import plain
 
 END = "<|end|>"  # id 0

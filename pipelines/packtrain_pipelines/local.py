@@ -4,18 +4,18 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from packtrain.config.loading import dump_recipe
+from packtrain.config.recipe import Recipe
 from packtrain.errors import Failure, as_failure
+from packtrain.lifecycle.close_run import close_run
+from packtrain.plan.graph import PLAN, steps_for
+from packtrain.plan.schema import Plan
 from packtrain.progress import say
-from packtrain.settings.loading import dump_recipe
-from packtrain.settings.recipe import Recipe
-from packtrain.steps.closing import close_run
-from packtrain.steps.execution import StepResult, reuse
-from packtrain.steps.graph import PLAN, steps_for
-from packtrain.steps.plan import Plan
-from packtrain.steps.spread import Spread
-from packtrain.steps.summary import Summary, describe
-from packtrain.store.files import Location
-from packtrain_pipelines.step_process import run_step
+from packtrain.runtime.execute import StepResult, reuse
+from packtrain.runtime.spawn import run_step
+from packtrain.runtime.summary import Summary, describe
+from packtrain.runtime.topology import Spread
+from packtrain.store.location import Location
 
 
 def run_locally(

@@ -15,8 +15,8 @@ from statistics import median
 
 import torch
 
-from packtrain.models import hardware
-from packtrain.models.matrices import Matrix, PackedMatrix
+from packtrain.distributed import hardware
+from packtrain.models.ops.frozen_linear import Matrix, PackedMatrix
 from packtrain.process import KERNEL_CACHES
 from tests.benchmarks.workloads import JOBS, write_dumps
 

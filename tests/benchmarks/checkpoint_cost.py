@@ -15,10 +15,10 @@ from pathlib import Path
 from statistics import mean
 from unittest import mock
 
-from packtrain.settings.recipe import Recipe
+from packtrain.config.recipe import Recipe
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.checkpoints import Checkpoints
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 from packtrain.training.checkpointing import MAX_UNSAVED_SECONDS
 from packtrain.training.hooks import Hooks
 from packtrain.training.state import State

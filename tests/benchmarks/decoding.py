@@ -16,12 +16,12 @@ from unittest import mock
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from packtrain.models import generation
+from packtrain.config.sections import SamplingSettings
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Policy
+from packtrain.models.generation import generate
+from packtrain.models.heads import Policy
 from packtrain.process import tune_memory
-from packtrain.settings.steps import SamplingSettings
-from packtrain.store.models import PinnedModel
+from packtrain.store.hf.pinned_model import PinnedModel
 
 MODEL = "openai-community/gpt2"
 SAMPLES, PROMPT_TOKENS = 256, 8
@@ -30,8 +30,8 @@ BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 def ours(policy, prompts, batch_size):
-    with mock.patch.multiple(generation, CPU_BATCH_SIZE=batch_size, GPU_BATCH_SIZE=batch_size):
-        return sum(len(sample.ids) for sample in generation.generate(policy, prompts, SAMPLING, [], [0]))
+    with mock.patch.multiple(generate, CPU_BATCH_SIZE=batch_size, GPU_BATCH_SIZE=batch_size):
+        return sum(len(sample.ids) for sample in generate.generate(policy, prompts, SAMPLING, [], [0]))
 
 
 def theirs(model, prompts, batch_size):
@@ -72,7 +72,7 @@ def main():
         peer_rates[size] = rate(theirs, model, prompts[:size], size)
         print(f"{size:>5}: {rate(ours, policy, prompts[:size], size):5.0f} against {peer_rates[size]:5.0f}", flush=True)
     best = max(peer_rates, key=peer_rates.get)
-    default = generation.CPU_BATCH_SIZE if policy.backbone.device.type == "cpu" else generation.GPU_BATCH_SIZE
+    default = generate.CPU_BATCH_SIZE if policy.backbone.device.type == "cpu" else generate.GPU_BATCH_SIZE
     pairs = [(rate(ours, policy, prompts, default), rate(theirs, model, prompts, best)) for _ in range(rounds)]
     ratios = [us / them for us, them in pairs]
     us, them = map(median, zip(*pairs, strict=True))

@@ -23,8 +23,8 @@ import torch
 import transformers as hf
 from peft import LoraConfig, PeftModel, get_peft_model
 
-from packtrain.models import whole
-from packtrain.models.merging import merge
+from packtrain.models import full_finetune
+from packtrain.models.export.merge_lora import merge
 
 DEEPER, MOST_GROWTH = 10, 1.2
 PROBE = list(range(32))
@@ -50,7 +50,7 @@ def make(folder, layers, options):
         (folder / "trained").mkdir()
         for weight in model.float().parameters():
             weight.data *= 1.001
-        whole.save_weights(model, folder / "trained")
+        full_finetune.save_weights(model, folder / "trained")
     else:
         lora = LoraConfig(r=16, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
         get_peft_model(model, lora).save_pretrained(folder / "trained")

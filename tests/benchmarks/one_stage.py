@@ -12,19 +12,19 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from packtrain.data.template import Template
-from packtrain.examples import ask
+from packtrain.config.sections import FitSettings, LoraSettings, PpoSettings
+from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Policy, Scorer
+from packtrain.models.heads import Policy, Scorer
 from packtrain.process import tune_memory
-from packtrain.settings.steps import FitSettings, LoraSettings, PpoSettings
-from packtrain.store.models import PinnedModel
-from packtrain.training import reward, sft
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.training import reward_model, sft
 from packtrain.training.hooks import Hooks
 from packtrain.training.loop import fit
-from packtrain.training.pace import Pace
 from packtrain.training.ppo import train_ppo
 from packtrain.training.rollouts import PpoModels
+from packtrain.training.throughput import Pace
+from packtrain.types import ask
 from tests.benchmarks.workloads import JOBS, MAX_LENGTH, MODEL, side_arguments
 
 LORA = LoraSettings(rank=16, alpha=32)
@@ -62,7 +62,7 @@ def run_reward(backbone, template, rows, job, hooks):
     def encode(batch):
         return [question(prompt, list(pairs)) for prompt, pairs in groupby(batch, lambda row: row["prompt"])]
 
-    return fit_in_order(Scorer.new(backbone, LORA, seed=0), reward.backward, InOrder(rows, encode), job, hooks)
+    return fit_in_order(Scorer.new(backbone, LORA, seed=0), reward_model.backward, InOrder(rows, encode), job, hooks)
 
 
 def run_ppo(backbone, template, rows, job, hooks):

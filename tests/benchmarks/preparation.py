@@ -20,10 +20,10 @@ MODEL, MAX_LENGTH = "HuggingFaceTB/SmolLM2-135M", 1024
 
 def write_rows(assets, file, copies):
     """Each distinct real question once, with its first answer. Further copies are numbered, so none is a duplicate."""
-    from packtrain.data.finding import find_files
-    from packtrain.data.gathering import Feed, Gathering
-    from packtrain.data.sources import recognise
-    from packtrain.settings.recipe import Source
+    from packtrain.config.recipe import Source
+    from packtrain.data.dedup import Feed, Gathering
+    from packtrain.data.files.resolve import find_files
+    from packtrain.data.source import recognise
 
     sources = [Source(str(assets / "data" / name)) for name in ("stackexchange", "hh_rlhf", "oasst", "alpaca", "chat")]
     feeds = [
@@ -37,16 +37,16 @@ def write_rows(assets, file, copies):
 
 
 def with_packtrain(file, scratch):
-    from packtrain.data.gathering import Feed
-    from packtrain.data.mixing import Mixture
-    from packtrain.data.preparation import prepare
-    from packtrain.data.shards import Examples
-    from packtrain.data.sources import recognise
-    from packtrain.data.template import Template
+    from packtrain.config.recipe import Source
+    from packtrain.data.dataset import Examples
+    from packtrain.data.dedup import Feed
+    from packtrain.data.mixture import Mixture
+    from packtrain.data.source import recognise
+    from packtrain.data.tokenize.chat_template import Template
+    from packtrain.data.tokenize.prepare import prepare
     from packtrain.process import cores, tune_memory
-    from packtrain.settings.recipe import Source
-    from packtrain.store.files import Location
-    from packtrain.store.models import PinnedModel
+    from packtrain.store.hf.pinned_model import PinnedModel
+    from packtrain.store.location import Location
 
     tune_memory()
     template, source = Template.load(PinnedModel.pin(MODEL).fetch(scratch, weights=False), "plain"), Source(str(file))

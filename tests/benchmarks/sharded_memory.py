@@ -9,9 +9,9 @@ import psutil
 import torch
 
 from packtrain import process
+from packtrain.config.sections import LoraSettings
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Policy
-from packtrain.settings.steps import LoraSettings
+from packtrain.models.heads import Policy
 from packtrain.training import sft
 from tests import tiny
 from tests.rank_group import RankGroup

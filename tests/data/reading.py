@@ -4,12 +4,12 @@ import json
 from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
-from packtrain.data.finding import find_files
-from packtrain.data.gathering import Feed, Gathering
-from packtrain.data.sources import recognise
+from packtrain.config.recipe import Source
+from packtrain.data.dedup import Feed, Gathering
+from packtrain.data.files.resolve import find_files
+from packtrain.data.source import recognise
 from packtrain.data.splits import default_uses
-from packtrain.examples import Turn
-from packtrain.settings.recipe import Source
+from packtrain.types import Turn
 
 
 class Read(NamedTuple):

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from packtrain.evaluation.comparison import Answer, Comparison, Side, trials_to_tell, wilson
 from packtrain.evaluation.gate import decide
-from packtrain.examples import ask
+from packtrain.evaluation.metrics import Answer, Comparison, Side, trials_to_tell, wilson
+from packtrain.types import ask
 
 COUNT = 200
 GOOD_JUDGE = wilson(0.7, 200)

@@ -2,10 +2,10 @@ import pytest
 from lxml import html
 
 from packtrain.evaluation.charts import HEIGHT, MAX_POINTS, WIDTH, line_chart
-from packtrain.evaluation.comparison import Answer, Comparison, Side
 from packtrain.evaluation.gate import decide
+from packtrain.evaluation.metrics import Answer, Comparison, Side
 from packtrain.evaluation.report import Report
-from packtrain.examples import ask
+from packtrain.types import ask
 
 MARKUP = '<script>alert("你好")</script> & {{ 7 * 7 }} <img src=x>'
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 
 def check(count, **variables):
-    program = f"from packtrain.models.gpu_check import require_gpus; require_gpus({count})"
+    program = f"from packtrain.distributed.gpu_check import require_gpus; require_gpus({count})"
     return subprocess.run([sys.executable, "-c", program], env=os.environ | variables, capture_output=True, text=True)
 
 

@@ -14,18 +14,20 @@ from pathlib import Path
 import pytest
 import torch
 
-from packtrain.data.template import Template
-from packtrain.examples import ask
-from packtrain.models import generation, graphs, hardware
+from packtrain.config.sections import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine import Engine, Fast
-from packtrain.models.families import FAMILIES
-from packtrain.models.generation import generate
-from packtrain.models.roles import Policy, Scorer
-from packtrain.settings.steps import LoraSettings, PpoSettings, SamplingSettings
-from packtrain.training import ppo, reward, sft
+from packtrain.models.engine.engine import Engine, Fast
+from packtrain.models.generation import cuda_graphs
+from packtrain.models.generation import generate as generation
+from packtrain.models.generation.generate import generate
+from packtrain.models.heads import Policy, Scorer
+from packtrain.models.hf.families import FAMILIES
+from packtrain.training import ppo, reward_model, sft
 from packtrain.training.rollouts import PpoModels, roll_out
 from packtrain.training.state import Optimizer
+from packtrain.types import ask
 from tests import plain, tiny
 from tests.gpu import stand_ins
 
@@ -38,8 +40,8 @@ def simulate(monkeypatch, paths):
     monkeypatch.setattr(hardware, "device", lambda: torch.device("cpu"))
     monkeypatch.setattr(Engine, "device_paths", paths)
     monkeypatch.setattr(hardware, "on_cpu", lambda _tensor: False)
-    monkeypatch.setattr(graphs, "rehearse", stand_ins.rehearse)
-    monkeypatch.setattr(graphs, "record", stand_ins.record)
+    monkeypatch.setattr(cuda_graphs, "rehearse", stand_ins.rehearse)
+    monkeypatch.setattr(cuda_graphs, "record", stand_ins.record)
 
 
 def uncompiled_paths(engine):
@@ -161,7 +163,7 @@ def test_a_model_that_waits_for_the_device_gets_no_graph_and_still_trains(load, 
     assert_sft_equals_plain(backbone, model, tmp_path, 1e-4)
 
 
-@pytest.mark.parametrize(("kind", "stage"), [(Policy, sft), (Scorer, reward)])
+@pytest.mark.parametrize(("kind", "stage"), [(Policy, sft), (Scorer, reward_model)])
 def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
     role, batch = (
         kind.new(load(model, "bfloat16"), LoraSettings(), 0),

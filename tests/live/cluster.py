@@ -4,7 +4,7 @@ import json
 import subprocess
 import uuid
 
-from packtrain_pipelines.cluster.pod_fields import CONTAINER_SECURITY, POD_SECURITY
+from packtrain_pipelines.cluster.pod_spec import CONTAINER_SECURITY, POD_SECURITY
 from tests.platform import waiting
 
 LABEL = "packtrain/live-test"

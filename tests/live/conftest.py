@@ -10,7 +10,7 @@ import yaml
 from filelock import FileLock
 
 from examples.demo_data import write_demo_data
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 from tests import tiny
 from tests.live.cluster import Cluster, Webhook
 from tests.live.platforms import Argo, Kubeflow

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import yaml
 
-from packtrain_pipelines.jobs.objects import RUN_LABEL, STEP_LABEL, run_label
-from packtrain_pipelines.recipe_files import load_recipe
-from packtrain_pipelines.staging import Staging
+from packtrain_pipelines.jobs.job_spec import RUN_LABEL, STEP_LABEL, run_label
+from packtrain_pipelines.recipes import load_recipe
+from packtrain_pipelines.submission.staging import Staging
 from tests.live.cluster import eventually, name_of
 
 PACKTRAIN = Path(sys.executable).with_name("packtrain")

@@ -9,8 +9,8 @@ import kfp
 import pytest
 import yaml
 
-from packtrain.store.files import Location
-from packtrain_pipelines.form import Form
+from packtrain.store.location import Location
+from packtrain_pipelines.submission.parameters import Form
 
 ROOT = Path(__file__).parents[2]
 READY, OWN = re.findall(r"```python\n(.*?)```", (ROOT / "docs/kubeflow.md").read_text(), re.DOTALL)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from packtrain.data import hub
-from packtrain.steps import __main__ as step_main
-from packtrain.store.models import PinnedModel
+from packtrain.data.files import hub
+from packtrain.runtime import __main__ as step_main
+from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain_pipelines import local
-from packtrain_pipelines.recipe_files import BUILT_IN
+from packtrain_pipelines.recipes import BUILT_IN
 from tests.manual import stand_ins
 
 ROOT = Path(__file__).parents[2]

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import kfp
 
-from packtrain.steps.graph import steps_of
-from packtrain_pipelines.form import Form
-from tests.platform.kfp_server import KfpServer, Schema
+from packtrain.plan.graph import steps_of
+from packtrain_pipelines.submission.parameters import Form
+from tests.platform.kubeflow.kfp_server import KfpServer, Schema
 
 CELLS = json.loads((Path(__file__).parents[2] / "examples/kubeflow.ipynb").read_text())["cells"]
 CODE = [cell for cell in CELLS if cell["cell_type"] == "code"]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from packtrain_pipelines.recipe_files import BUILT_IN, load_recipe
+from packtrain_pipelines.recipes import BUILT_IN, load_recipe
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 
 
 @pytest.fixture

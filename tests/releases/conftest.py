@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from packtrain.steps import __main__ as step_main
+from packtrain.runtime import __main__ as step_main
 from packtrain_pipelines import local
 
 

@@ -17,8 +17,8 @@ from kfp import compiler, dsl, local
 from packtrain_pipelines.kubeflow import components
 from tests import tiny
 from tests.manual import stand_ins
-from tests.platform.kfp_server import KfpServer, Schema
-from tests.watching.webhook_server import listening
+from tests.platform.kubeflow.kfp_server import KfpServer, Schema
+from tests.tracking.webhook_server import listening
 
 IMAGE = "registry.example.com/ml/packtrain:0.1.0"
 SMALL = [

@@ -7,15 +7,15 @@ import torch
 import transformers as hf
 from safetensors.torch import load_file
 
-from packtrain.data.template import Template
-from packtrain.examples import Example, ask
+from packtrain.config.sections import SamplingSettings
+from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
-from packtrain.models.families import FAMILIES
-from packtrain.models.generation import generate
-from packtrain.models.roles import Policy
-from packtrain.settings.steps import SamplingSettings
+from packtrain.models.generation.generate import generate
+from packtrain.models.heads import Policy
+from packtrain.models.hf.families import FAMILIES
+from packtrain.types import Example, ask
 from tests import plain, runs, tiny
-from tests.converters import checkpoints
+from tests.models.hf.converters import checkpoints
 
 BRIEF = (
     "max_length=96",

@@ -7,7 +7,7 @@ import signal
 import time
 from collections import Counter
 
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 from tests import runs
 from tests.steps.children import Child
 

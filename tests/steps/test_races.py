@@ -2,10 +2,10 @@
 
 import json
 
-from packtrain.steps.needs import Keep
-from packtrain.steps.pruning import prune
+from packtrain.lifecycle.prune import prune
+from packtrain.lifecycle.retention import Keep
 from packtrain.store.artifacts import Artifacts, Manifest
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 from packtrain.store.registry import Registry
 from tests import runs
 from tests.steps.children import Child

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests import runs
-from tests.watching.webhook_server import listening
+from tests.tracking.webhook_server import listening
 
 TRAINING = ["prepare", "sft", "merge-sft", "reward", "judge", "ppo", "merge-ppo", "evaluate"]
 

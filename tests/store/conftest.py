@@ -1,7 +1,7 @@
 import pytest
 
 from packtrain.store.artifacts import Artifacts
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 
 
 @pytest.fixture(params=["folder", "s3"])

@@ -6,10 +6,10 @@ import yaml
 from markdown_it import MarkdownIt
 
 from packtrain.store.artifacts import Artifacts, Manifest
-from packtrain.store.cards import model_card
 from packtrain.store.documents import Damaged
-from packtrain.store.files import Location
-from packtrain.store.models import PinnedModel
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.store.location import Location
+from packtrain.store.model_card import model_card
 from packtrain.store.registry import Entry, Registry, Standing
 from packtrain.store.versions import Origin, Version
 

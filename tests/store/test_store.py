@@ -7,7 +7,7 @@ import pytest
 from packtrain.errors import BadInput
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Damaged
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 
 
 def test_of_racing_creators_exactly_one_wins(store):

@@ -4,15 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
-from packtrain.data.shards import Examples
-from packtrain.data.template import Template
-from packtrain.examples import Example, ask
-from packtrain.models import hardware
-from packtrain.models.backbone import Backbone
-from packtrain.models.generation import generate
-from packtrain.models.roles import Policy, Scorer, WholePolicy
-from packtrain.models.sharding import entire, own_part
-from packtrain.settings.steps import (
+from packtrain.config.sections import (
     DistillSettings,
     DpoSettings,
     FitSettings,
@@ -20,13 +12,21 @@ from packtrain.settings.steps import (
     PpoSettings,
     SamplingSettings,
 )
+from packtrain.data.dataset import Examples
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed import hardware
+from packtrain.distributed.fsdp import entire, own_part
+from packtrain.models.backbone import Backbone
+from packtrain.models.generation.generate import generate
+from packtrain.models.heads import Policy, Scorer, WholePolicy
 from packtrain.training import sft
 from packtrain.training.distill import train_student
 from packtrain.training.dpo import train_dpo
 from packtrain.training.hooks import NO_HOOKS
 from packtrain.training.ppo import train_ppo
-from packtrain.training.reward import train_reward
+from packtrain.training.reward_model import train_reward
 from packtrain.training.rollouts import PpoModels
+from packtrain.types import Example, ask
 from tests import tiny
 
 LORA, STEPS = LoraSettings(rank=2), 7

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
+from packtrain.distributed import hardware
 from packtrain.errors import Failure
-from packtrain.models import hardware
 from packtrain.models.backbone import Backbone
-from packtrain.models.merging import merge
-from packtrain.models.roles import WholePolicy
+from packtrain.models.export.merge_lora import merge
+from packtrain.models.heads import WholePolicy
 from packtrain.training import sft
 from packtrain.training.state import Optimizer
 from tests import plain, tiny

@@ -6,22 +6,22 @@ import pytest
 import torch
 import transformers
 
-from packtrain.data.template import Template
+from packtrain.config.sections import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed import hardware
 from packtrain.errors import Failure
-from packtrain.examples import ask
-from packtrain.models import hardware
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine import Fast
-from packtrain.models.generation import generate
-from packtrain.models.lanes import LANES
-from packtrain.models.memory import Allowance
-from packtrain.models.packing import Row
-from packtrain.models.roles import Policy, Scorer
-from packtrain.models.sizes import Sizes
-from packtrain.settings.steps import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.models.engine.cpu_threads import LANES
+from packtrain.models.engine.engine import Fast
+from packtrain.models.engine.packing import Row
+from packtrain.models.engine.token_budget import Allowance
+from packtrain.models.generation.generate import generate
+from packtrain.models.heads import Policy, Scorer
+from packtrain.models.hf.dims import Sizes
 from packtrain.training import sft
 from packtrain.training.ppo import train_ppo
 from packtrain.training.rollouts import PpoModels
+from packtrain.types import ask
 from tests import plain, tiny
 
 GIB = 2**30
@@ -150,7 +150,7 @@ def test_a_failed_attempts_tensors_are_freed_before_the_next():
 
 
 def test_a_model_that_is_done_with_is_freed_before_the_next_loads(llama, monkeypatch):
-    monkeypatch.setattr("packtrain.models.loading.LARGE_MODEL_BYTES", 0)
+    monkeypatch.setattr("packtrain.models.hf.loading.LARGE_MODEL_BYTES", 0)
     first = weakref.ref(Backbone(llama, "float32").model.base_model.layers[0])
     Backbone(llama, "float32")
     assert first() is None

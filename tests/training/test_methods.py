@@ -6,23 +6,24 @@ import pytest
 import torch
 from torch.nn.functional import kl_div, logsigmoid
 
-from packtrain.data.shards import Examples
-from packtrain.data.template import Template
+from packtrain.config.sections import DpoSettings, LoraSettings, PpoSettings, SamplingSettings
+from packtrain.data.dataset import Examples
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed import hardware
 from packtrain.errors import BadInput
-from packtrain.examples import ask
-from packtrain.models import hardware, lm_head
 from packtrain.models.backbone import Backbone
-from packtrain.models.cutting import cut_model
-from packtrain.models.families import kept_layers
-from packtrain.models.generation import generate
-from packtrain.models.loading import linear_layers
-from packtrain.models.roles import Policy, WholePolicy
-from packtrain.settings.steps import DpoSettings, LoraSettings, PpoSettings, SamplingSettings
+from packtrain.models.export.drop_layers import cut_model
+from packtrain.models.generation.generate import generate
+from packtrain.models.heads import Policy, WholePolicy
+from packtrain.models.hf.families import kept_layers
+from packtrain.models.hf.loading import linear_layers
+from packtrain.models.ops import logprobs
 from packtrain.training.distill import divergences
 from packtrain.training.dpo import ImplicitRewards, train_dpo
 from packtrain.training.gradients import backpropagate
 from packtrain.training.ppo import Learner
 from packtrain.training.rollouts import PpoModels, roll_out
+from packtrain.types import ask
 from tests import plain, tiny
 
 
@@ -74,7 +75,7 @@ def test_dpos_reference_reads_each_answer_once_however_many_epochs(llama, tmp_pa
 
 @pytest.mark.parametrize("family", ["gpt2", "gemma2"])
 def test_distillation_in_chunks_equals_the_plain_kl(family, random_models, llama, monkeypatch):
-    monkeypatch.setattr(lm_head, "CPU_CHUNK_TOKENS", 5)
+    monkeypatch.setattr(logprobs, "CPU_CHUNK_TOKENS", 5)
     student = WholePolicy(Backbone(random_models[family], "float32", frozen=False))
     teacher, examples = Policy(Backbone(llama, "float32")), tiny.random_examples(4)
     models = plain.load(random_models[family]), plain.load(llama)

@@ -4,15 +4,15 @@ from dataclasses import replace
 import pytest
 import torch
 
-from packtrain.data.template import Template
+from packtrain.config.sections import LoraSettings, PpoSettings
+from packtrain.data.tokenize.chat_template import Template
 from packtrain.errors import Failure
-from packtrain.examples import ask
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Scorer
-from packtrain.settings.steps import LoraSettings, PpoSettings
+from packtrain.models.heads import Scorer
 from packtrain.training import losses
 from packtrain.training.ppo import Learner, train_ppo
 from packtrain.training.rollouts import PpoModels, roll_out
+from packtrain.types import ask
 from tests import plain, tiny
 
 PROMPTS = [ask(f"My {thing} runs slowly.") for thing in ("phone", "new laptop", "old watch", "router")]

@@ -9,8 +9,8 @@ from packtrain.errors import CredentialsExpired
 from packtrain.training import checkpointing
 from packtrain.training.hooks import Hooks
 from packtrain.training.loop import Outcome, rate_share, run_steps
-from packtrain.training.pace import Pace
 from packtrain.training.state import Optimizer, State
+from packtrain.training.throughput import Pace
 from tests.training.stages import STEPS, Shelf, prepare, train
 
 IDLE = SimpleNamespace(meter=SimpleNamespace(operations=0), dtype=torch.float32)  # in the place of a backbone

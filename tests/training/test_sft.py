@@ -1,14 +1,14 @@
 import pytest
 import torch
 
-from packtrain.data.shards import Examples
+from packtrain.config.sections import FitSettings, LoraSettings
+from packtrain.data.dataset import Examples
 from packtrain.errors import Failure
-from packtrain.examples import Example
-from packtrain.models import blocked_attention
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Policy
-from packtrain.settings.steps import FitSettings, LoraSettings
+from packtrain.models.heads import Policy
+from packtrain.models.ops import attention_cpu
 from packtrain.training import sft
+from packtrain.types import Example
 from tests import plain, tiny
 
 
@@ -24,7 +24,7 @@ def shard(tmp_path):
 
 @pytest.mark.parametrize("budget", [1, 40, 1000])
 def test_loss_and_gradient_are_the_whole_batchs_mean_however_it_is_cut(any_model, tmp_path, budget, monkeypatch):
-    monkeypatch.setattr(blocked_attention, "BLOCK_TOKENS", 4)
+    monkeypatch.setattr(attention_cpu, "BLOCK_TOKENS", 4)
     backbone, batch = Backbone(any_model, "float32"), tiny.random_examples(5, answers=(1, 6))
     targets = [name for name in backbone.adapters.layers if name not in ("out_proj", "dt_proj")]  # not Mamba's to adapt
     policy = tiny.disturb(Policy.new(backbone, LoraSettings(targets=targets), 0))

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from packtrain.examples import Prompt
+from packtrain.types import Prompt
 
 
 class Rating(NamedTuple):

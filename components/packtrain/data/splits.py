@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from packtrain.config.recipe import SAME_DATA_AS, Format, Stage
 from packtrain.data.records import Passage, Record
-from packtrain.settings.recipe import SAME_DATA_AS, Format, Stage
 
 HELD_OUT_SHARE = 0.1
 SFT_SHARE = 0.5  # of questions that could feed both `sft` and `reward`

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from packtrain.evaluation.comparison import Comparison, Interval, trials_to_tell
+from packtrain.evaluation.metrics import Comparison, Interval, trials_to_tell
 
 MAX_ADDED_REPETITION = 0.07  # on film reviews, sound models added up to 0.03, and collapsed ones 0.12 or more
 MIN_VARIETY_RATIO = 0.4

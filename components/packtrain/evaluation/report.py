@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from packtrain.evaluation import charts
-from packtrain.evaluation.comparison import BestOf, Comparison
 from packtrain.evaluation.gate import Verdict
+from packtrain.evaluation.metrics import BestOf, Comparison
 
 SHOWN_ANSWERS = 12
 

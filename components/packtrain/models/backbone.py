@@ -7,20 +7,25 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from packtrain.config.sections import Precision, TeacherQuantization
+from packtrain.distributed import collectives, hardware
+from packtrain.distributed.fsdp import Shards, own_part, shard_count
 from packtrain.errors import Failure
-from packtrain.examples import Example
-from packtrain.models import fp8, hardware, lanes, quantized, ranks, rwkv, whole
-from packtrain.models.adapters import Adapters
-from packtrain.models.attention import Attend, Tokens
-from packtrain.models.engine import Engine
-from packtrain.models.families import family_of, window
-from packtrain.models.loading import linear_layers, load_model, precision_for, room_for
-from packtrain.models.memory import Allowance
-from packtrain.models.packing import START, Place, Row, idle_row, own_examples, pack
-from packtrain.models.self_check import choose_paths
-from packtrain.models.sharding import Shards, own_part, shard_count
-from packtrain.models.sizes import Meter
-from packtrain.settings.steps import Precision, TeacherQuantization
+from packtrain.models import full_finetune
+from packtrain.models.engine import cpu_threads
+from packtrain.models.engine.engine import Engine
+from packtrain.models.engine.packing import START, Place, Row, idle_row, own_examples, pack
+from packtrain.models.engine.self_check import choose_paths
+from packtrain.models.engine.token_budget import Allowance
+from packtrain.models.hf import rwkv
+from packtrain.models.hf.dims import Meter
+from packtrain.models.hf.families import family_of, window
+from packtrain.models.hf.loading import linear_layers, load_model, outline, precision_for, room_for
+from packtrain.models.lora import Adapters
+from packtrain.models.ops import fp8
+from packtrain.models.ops.attention import Attend, Tokens
+from packtrain.models.ops.quantization import quantizing, take_over
+from packtrain.types import Example
 
 Result = TypeVar("Result")
 
@@ -59,13 +64,13 @@ class Backbone:
         self.memory.may_retry = not self.shards
 
     def pack(self, examples: Iterable[Example], in_order: bool = True, place: Place = START) -> list[Row]:
-        return pack(examples, self.memory.budget, self.device, lanes.count(self.device), in_order, place)
+        return pack(examples, self.memory.budget, self.device, cpu_threads.count(self.device), in_order, place)
 
     def over_rows(self, compute: Callable[[Row], Tensor], examples: Sequence[Example]) -> Tensor:
         """The results for all the examples, in their order, from all ranks and from rows as large as will fit."""
         own, _ = own_examples(examples, in_order=True)
-        parts = self.infer(lambda: self.memory.fitting(lambda: lanes.map_rows(compute, self.pack(own))))
-        return ranks.join_tensors(parts, self.device)
+        parts = self.infer(lambda: self.memory.fitting(lambda: cpu_threads.map_rows(compute, self.pack(own))))
+        return collectives.join_tensors(parts, self.device)
 
     def infer(self, work: Callable[[], Result]) -> Result:
         """Any number of passes with no gradient, while the other ranks make theirs."""
@@ -89,8 +94,9 @@ class Backbone:
             return engine.unpacked.states(row.examples, places)
 
     def _shard(self, folder: Path, frozen: bool) -> Shards | None:
-        count = shard_count(folder, self.dtype.itemsize if frozen else 4 + whole.BYTES_TO_LEARN)
-        return Shards(folder, count, self.dtype, frozen) if count > 1 else None
+        bytes_per_weight = self.dtype.itemsize if frozen else 4 + full_finetune.BYTES_TO_LEARN
+        count = shard_count(lambda: outline(folder).num_parameters() * bytes_per_weight)
+        return Shards(lambda: load_model(folder, dtype="auto"), count, self.dtype, frozen) if count > 1 else None
 
     def _load(self, folder: Path, quantization: TeacherQuantization | None, frozen: bool) -> Any:
         if quantization == "fp8":
@@ -98,18 +104,18 @@ class Backbone:
             model = load_model(folder, dtype=self.dtype)
             fp8.convert(model, linear_layers(model).values())
         else:
-            options = {"quantization_config": quantized.quantizing(quantization, self.dtype)} if quantization else {}
+            options = {"quantization_config": quantizing(quantization, self.dtype)} if quantization else {}
             model = load_model(folder, dtype=self.dtype if frozen else torch.float32, device_map=self.device, **options)
-        quantized.take_over(list(linear_layers(model).values()))
+        take_over(list(linear_layers(model).values()))
         if model.config.model_type == "rwkv":
             rwkv.take_over(model)
         if not frozen:
-            whole.compute_in(model, self.dtype)
+            full_finetune.compute_in(model, self.dtype)
         return model
 
     def _spare_while_learning(self) -> int:
         spare, weights = self.engine.spare_bytes, sum(own_part(weight).numel() for weight in self.model.parameters())
-        needed = whole.BYTES_TO_LEARN * weights
+        needed = full_finetune.BYTES_TO_LEARN * weights
         if needed > spare:
             raise Failure(
                 f"Training every weight needs {needed / 2**30:.3g} GiB beside the model, and the device has "

@@ -1,1 +1,1 @@
-"""The graph, and one thin function for each of its steps."""
+"""One thin function a step."""

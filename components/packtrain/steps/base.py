@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from packtrain.models.converters.folders import native_folder
-from packtrain.steps.workspace import Workspace
+from packtrain.models.hf.converters.convert import native_folder
+from packtrain.runtime.context import Workspace
 
 
 def base_model(work: Workspace, weights: bool = True) -> Path:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from packtrain.data.keys import PROMPT_KEYS, TRAINED_KEYS, among
-from packtrain.data.shards import Prompts
+from packtrain.data.dataset import Prompts
+from packtrain.data.leakage import PROMPT_KEYS, TRAINED_KEYS, among
 from packtrain.errors import BadInput
-from packtrain.examples import Prompt
+from packtrain.lifecycle.repair import fetch_model
+from packtrain.runtime.context import Workspace
 from packtrain.steps.base import as_native
-from packtrain.steps.repair import fetch_model
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Damaged
+from packtrain.types import Prompt
 
 
 def baseline_model(work: Workspace) -> Path:

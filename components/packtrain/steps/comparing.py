@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from packtrain.data.template import Template, load_tokenizer
-from packtrain.evaluation.answering import Asking, answer_prompts, best_of_each, quantization_to_fit
-from packtrain.evaluation.comparison import Answer, BestOf, Comparison, Side
-from packtrain.evaluation.judges import Classifier, judge_all
-from packtrain.examples import Prompt
+from packtrain.data.tokenize.chat_template import Template, load_tokenizer
+from packtrain.evaluation.generate import Asking, answer_prompts, best_of_each, quantization_to_fit
+from packtrain.evaluation.metrics import Answer, BestOf, Comparison, Side
+from packtrain.lifecycle.repair import fetch_copy
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Scorer
+from packtrain.models.heads import Scorer
+from packtrain.rewards.classifier import Classifier, judge_all
+from packtrain.runtime.context import Workspace
 from packtrain.steps.base import as_native
 from packtrain.steps.baseline import baseline_model, needed_by_baseline
-from packtrain.steps.repair import fetch_copy
 from packtrain.steps.rewarding import reward_of
-from packtrain.steps.workspace import Workspace
 from packtrain.store.versions import JudgeRecord
-from packtrain.training.reward import Reward, TrainedReward
+from packtrain.training.reward_model import Reward, TrainedReward
+from packtrain.types import Prompt
 
 
 def compare(

@@ -1,11 +1,11 @@
 """Train the student on a frozen teacher's distribution."""
 
-from packtrain.data.shards import Examples
+from packtrain.data.dataset import Examples
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Policy
+from packtrain.models.heads import Policy
+from packtrain.runtime.context import Workspace
 from packtrain.steps.base import as_native
 from packtrain.steps.sft import new_policy
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
 from packtrain.training.distill import train_student
 

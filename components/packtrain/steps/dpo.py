@@ -1,9 +1,9 @@
 """Train an adapter on the SFT model, straight from the pairs."""
 
-from packtrain.data.shards import Examples
+from packtrain.data.dataset import Examples
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Policy
-from packtrain.steps.workspace import Workspace
+from packtrain.models.heads import Policy
+from packtrain.runtime.context import Workspace
 from packtrain.store.documents import Metrics
 from packtrain.training.dpo import train_dpo
 

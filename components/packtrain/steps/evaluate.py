@@ -5,15 +5,15 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from packtrain.data.keys import TRAINED_KEYS
-from packtrain.evaluation.comparison import BestOf, Comparison, Interval, wilson
+from packtrain.data.leakage import TRAINED_KEYS
 from packtrain.evaluation.gate import Verdict, decide
+from packtrain.evaluation.metrics import BestOf, Comparison, Interval, wilson
 from packtrain.evaluation.report import Report
-from packtrain.small_files import HISTORY_FILE
+from packtrain.json_files import HISTORY_FILE
+from packtrain.runtime.context import Workspace
+from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES
 from packtrain.steps.baseline import fair_prompts
 from packtrain.steps.comparing import compare
-from packtrain.steps.execution import REPORT_WITHOUT_SAMPLES
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
 from packtrain.store.versions import ORIGIN_FILE, REPORT, JudgeRecord, Origin
 

@@ -1,12 +1,12 @@
 """`merge-X`: fold step X's adapter into the model that it was trained on. If X was skipped, only copy that."""
 
-from packtrain.data.template import Template
-from packtrain.examples import ask
-from packtrain.models.merging import merge, write_prompting
-from packtrain.settings.steps import SamplingSettings
+from packtrain.config.sections import SamplingSettings
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.models.export.merge_lora import merge, write_prompting
+from packtrain.runtime.context import Workspace
 from packtrain.steps.student import starting_model
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
+from packtrain.types import ask
 
 PROBE_TOKENS = 32
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from packtrain.data.shards import Prompts
-from packtrain.data.template import Template
+from packtrain.data.dataset import Prompts
+from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
+from packtrain.runtime.context import Workspace
 from packtrain.steps.rewarding import outside_reward
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
 from packtrain.training.ppo import train_ppo
 from packtrain.training.rollouts import PpoModels

@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from packtrain import process
-from packtrain.data.preparation import prepare
-from packtrain.data.template import Template, load_tokenizer
+from packtrain.config.sections import LoraSettings
+from packtrain.data.tokenize.chat_template import Template, load_tokenizer
+from packtrain.data.tokenize.prepare import prepare
 from packtrain.errors import BadInput
-from packtrain.examples import ask, under
-from packtrain.models.families import OTHER, family_of, lora_targets
-from packtrain.settings.steps import LoraSettings
-from packtrain.small_files import read_config
+from packtrain.json_files import read_config
+from packtrain.models.hf.families import OTHER, family_of, lora_targets
+from packtrain.plan.data import check_unchanged, mixture_of, tell_findings
+from packtrain.plan.validate import check_splits
+from packtrain.runtime.context import Workspace
 from packtrain.steps.base import as_native, base_model
 from packtrain.steps.baseline import fair_prompts
-from packtrain.steps.checks import check_splits
-from packtrain.steps.reading import check_unchanged, mixture_of, tell_findings
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
-from packtrain.store.files import Location
+from packtrain.store.location import Location
+from packtrain.types import ask, under
 
 
 def run(work: Workspace) -> Metrics:
@@ -46,7 +46,7 @@ def run(work: Workspace) -> Metrics:
 def _check_unknown_family(folder: Path, lora: LoraSettings) -> None:
     """What `plan`, which has no transformers, cannot tell. No GPU has been asked for yet."""
     if family_of(read_config(folder / "config.json")) is OTHER:
-        from packtrain.models.loading import layer_names, outline  # seconds, which other models need not spend
+        from packtrain.models.hf.loading import layer_names, outline  # seconds, which other models need not spend
 
         lora_targets(OTHER, layer_names(outline(folder)), lora.targets)
 

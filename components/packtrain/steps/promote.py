@@ -2,9 +2,9 @@
 
 import json
 
-from packtrain.steps.candidates import candidate_of, version_of
-from packtrain.steps.plan import Plan
-from packtrain.steps.workspace import Workspace
+from packtrain.lifecycle.candidates import candidate_of, version_of
+from packtrain.plan.schema import Plan
+from packtrain.runtime.context import Workspace
 from packtrain.store.documents import Metrics
 from packtrain.store.registry import Entry, Standing
 from packtrain.store.versions import Candidate

@@ -1,15 +1,15 @@
 """`reward` and `judge`: a model that ranks answers as people did."""
 
-from packtrain.data.shards import Examples, read_text_pairs
-from packtrain.evaluation.judges import Classifier, agreement
+from packtrain.config.sections import FitSettings
+from packtrain.data.dataset import Examples, read_text_pairs
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Scorer
-from packtrain.settings.steps import FitSettings
+from packtrain.models.heads import Scorer
+from packtrain.rewards.classifier import Classifier, agreement
+from packtrain.runtime.context import Workspace
 from packtrain.steps.base import base_model
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
-from packtrain.store.models import PinnedModel
-from packtrain.training.reward import longer_wins, train_reward
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.training.reward_model import longer_wins, train_reward
 
 
 def run(work: Workspace) -> Metrics:

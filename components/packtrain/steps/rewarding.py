@@ -7,20 +7,20 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from packtrain.data.template import Template
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed import collectives
 from packtrain.errors import BadInput
-from packtrain.evaluation.judges import Classifier
-from packtrain.examples import Prompt
-from packtrain.models import ranks
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Scorer
-from packtrain.steps.execution import execute
-from packtrain.steps.plan import Plan
-from packtrain.steps.reward_function import RewardFunction
-from packtrain.steps.workspace import Crew, Workspace
-from packtrain.store.models import COPIES
+from packtrain.models.heads import Scorer
+from packtrain.plan.schema import Plan
+from packtrain.rewards.classifier import Classifier
+from packtrain.rewards.function import RewardFunction
+from packtrain.runtime.context import Crew, Workspace
+from packtrain.runtime.execute import execute
+from packtrain.store.hf.pinned_model import COPIES
 from packtrain.training.hooks import NO_HOOKS
-from packtrain.training.reward import Reward, TrainedReward
+from packtrain.training.reward_model import Reward, TrainedReward
+from packtrain.types import Prompt
 
 
 def outside_reward(work: Workspace) -> Reward | None:
@@ -60,4 +60,4 @@ def _on_all_ranks(function: RewardFunction, prompts: Sequence[Prompt], answers: 
     def score(own: list[int]) -> list[float]:
         return function([prompts[index] for index in own], [answers[index] for index in own]) if own else []
 
-    return torch.tensor(ranks.spread(score, [1] * len(answers)))
+    return torch.tensor(collectives.spread(score, [1] * len(answers)))

@@ -1,10 +1,10 @@
 """Train an adapter, or the whole model, on the best answers."""
 
-from packtrain.data.shards import Examples
+from packtrain.data.dataset import Examples
 from packtrain.models.backbone import Backbone
-from packtrain.models.roles import Policy, WholePolicy
+from packtrain.models.heads import Policy, WholePolicy
+from packtrain.runtime.context import Workspace
 from packtrain.steps.student import starting_model
-from packtrain.steps.workspace import Workspace
 from packtrain.store.documents import Metrics
 from packtrain.training.sft import train_sft
 

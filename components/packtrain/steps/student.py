@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from packtrain.models.cutting import cut_model
+from packtrain.models.export.drop_layers import cut_model
+from packtrain.runtime.context import Workspace
 from packtrain.steps.base import base_model
-from packtrain.steps.workspace import Workspace
 
 
 def starting_model(work: Workspace) -> Path:

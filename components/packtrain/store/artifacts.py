@@ -10,10 +10,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from packtrain.errors import Failure
+from packtrain.json_files import HISTORY_FILE
 from packtrain.progress import say
-from packtrain.small_files import HISTORY_FILE
 from packtrain.store.documents import Damaged, Document, Metrics, digest
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 
 MANIFEST, SPARE = "manifest.json", "spare-"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from packtrain.progress import say
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Damaged
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 
 CHECKPOINTS = "checkpoints"
 

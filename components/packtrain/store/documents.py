@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ValidationError
 
 from packtrain.errors import BadInput, Failure
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 
 FORMAT_VERSION = 1
 

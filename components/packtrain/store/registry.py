@@ -8,9 +8,9 @@ from typing import Literal
 from pydantic import Field
 
 from packtrain.store.artifacts import Artifacts, Manifest
-from packtrain.store.cards import model_card
 from packtrain.store.documents import Damaged, Document
-from packtrain.store.files import Location
+from packtrain.store.location import Location
+from packtrain.store.model_card import model_card
 from packtrain.store.versions import Candidate, Version
 
 Action = Literal["register", "promote", "import", "rollback", "release"]

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from packtrain.settings.steps import Quantization, TemplateName
+from packtrain.config.sections import Quantization, TemplateName
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Document, Metrics
-from packtrain.store.models import PinnedModel
+from packtrain.store.hf.pinned_model import PinnedModel
 
 ORIGIN_FILE, REPORT = "origin.json", "report.html"  # in an evaluation
 

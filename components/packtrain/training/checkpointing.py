@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 
+from packtrain.distributed import collectives
 from packtrain.errors import CredentialsExpired, first_line
-from packtrain.models import ranks
 from packtrain.progress import say
 from packtrain.training.hooks import Hooks, Shelf
 from packtrain.training.state import State
@@ -75,7 +75,7 @@ class _Saver:
 
     def _agreed(self, due: bool) -> bool:
         """The first rank stores the state. It needs the others only if they hold parts of it."""
-        return ranks.firsts(due) if self._state.is_sharded else due and ranks.is_first()
+        return collectives.firsts(due) if self._state.is_sharded else due and collectives.is_first()
 
     def _take(self) -> None:
         step, write = self._state.steps, self._state.snapshot()
@@ -89,7 +89,7 @@ class _Saver:
             except Exception as error:  # the store may be back by the next one
                 say(f"  Warning: the checkpoint after step {step:,} was not stored ({first_line(error)}).")
 
-        if ranks.is_first():
+        if collectives.is_first():
             self._storing, self._taken, self._taken_at = self._thread.submit(store), step, monotonic()
 
 

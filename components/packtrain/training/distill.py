@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from packtrain.data.shards import Examples
-from packtrain.examples import Example
-from packtrain.models.lm_head import chunk_tokens
-from packtrain.models.packing import Row
-from packtrain.models.roles import Policy
-from packtrain.settings.steps import DistillSettings
+from packtrain.config.sections import DistillSettings
+from packtrain.data.dataset import Examples
+from packtrain.models.engine.packing import Row
+from packtrain.models.heads import Policy
+from packtrain.models.ops.logprobs import chunk_tokens
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
 from packtrain.training.loop import Outcome
 from packtrain.training.losses import distillation_loss
 from packtrain.training.sft import held_out_loss, train_on_tokens
 from packtrain.training.state import History
+from packtrain.types import Example
 
 
 def train_student(

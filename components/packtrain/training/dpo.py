@@ -9,19 +9,19 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.data.shards import Examples
-from packtrain.examples import Example
-from packtrain.models.hardware import send
-from packtrain.models.packing import Row
-from packtrain.models.roles import Policy
-from packtrain.settings.steps import DpoSettings
+from packtrain.config.sections import DpoSettings
+from packtrain.data.dataset import Examples
+from packtrain.distributed.hardware import send
+from packtrain.models.engine.packing import Row
+from packtrain.models.heads import Policy
 from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
 from packtrain.training.loop import Outcome, extent, fit, step_count
-from packtrain.training.pace import Pace
-from packtrain.training.reward import pair_scores, ranking_metrics
+from packtrain.training.reward_model import pair_scores, ranking_metrics
 from packtrain.training.state import History, require_finite
+from packtrain.training.throughput import Pace
+from packtrain.types import Example
 
 
 def train_dpo(

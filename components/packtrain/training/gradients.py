@@ -6,12 +6,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.examples import Example
-from packtrain.models import ranks
-from packtrain.models.lanes import compute_rows
-from packtrain.models.packing import Row, divide, idle_row, own_examples
-from packtrain.models.roles import Policy, Scorer
-from packtrain.models.sharding import Shards, is_sharded
+from packtrain.distributed import collectives
+from packtrain.distributed.fsdp import Shards, is_sharded
+from packtrain.models.engine.cpu_threads import compute_rows
+from packtrain.models.engine.packing import Row, divide, idle_row, own_examples
+from packtrain.models.heads import Policy, Scorer
+from packtrain.types import Example
 
 Loss = Callable[[Row], Tensor]
 
@@ -32,7 +32,7 @@ def backpropagate(
 
     mean = backbone.memory.fitting(add_up)
     gradients = (weight.grad for weight in role.parameters() if weight.grad is not None)
-    ranks.add_up([mean, *(gradient for gradient in gradients if not is_sharded(gradient))])
+    collectives.add_up([mean, *(gradient for gradient in gradients if not is_sharded(gradient))])
     return mean
 
 
@@ -55,7 +55,7 @@ def _on_a_whole_model(role: Policy | Scorer, rows: Sequence[Row], loss_of: Loss)
 
 def _on_shards(shards: Shards, role: Policy | Scorer, rows: Sequence[Row], loss_of: Loss) -> Tensor:
     parameters, total = role.parameters(), torch.zeros((), device=role.backbone.device)
-    scale = ranks.count() if is_sharded(parameters[0]) else 1  # FSDP averages the gradients of its own weights
+    scale = collectives.count() if is_sharded(parameters[0]) else 1  # FSDP averages the gradients of its own weights
     for parameter in parameters:
         parameter.grad = torch.zeros_like(parameter)
 

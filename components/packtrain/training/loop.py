@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
-from packtrain.data.shards import Examples
-from packtrain.examples import Example
+from packtrain.config.sections import FitSettings
+from packtrain.data.dataset import Examples
 from packtrain.progress import progress
-from packtrain.settings.steps import FitSettings
 from packtrain.training.checkpointing import checkpointing
 from packtrain.training.hooks import Figures, Hooks
-from packtrain.training.pace import Pace
 from packtrain.training.state import History, Optimizer, State
+from packtrain.training.throughput import Pace
+from packtrain.types import Example
 
 WARM_UP_SHARE = 0.03
 FINAL_RATE_SHARE = 0.1

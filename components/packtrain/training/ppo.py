@@ -7,20 +7,20 @@ from itertools import count, islice
 import torch
 from torch import Tensor
 
-from packtrain.data.shards import shuffled
-from packtrain.examples import Prompt
-from packtrain.models import ranks
-from packtrain.models.packing import Row
-from packtrain.models.roles import Scorer
+from packtrain.config.sections import PpoSettings
+from packtrain.data.dataset import shuffled
+from packtrain.distributed import collectives
+from packtrain.models.engine.packing import Row
+from packtrain.models.heads import Scorer
 from packtrain.progress import say
-from packtrain.settings.steps import PpoSettings
 from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
 from packtrain.training.loop import Outcome, run_steps
-from packtrain.training.pace import Pace
 from packtrain.training.rollouts import PpoModels, Rollout, roll_out
 from packtrain.training.state import History, Optimizer, State
+from packtrain.training.throughput import Pace
+from packtrain.types import Prompt
 
 
 def train_ppo(
@@ -97,7 +97,7 @@ class Learner:
         for epoch in range(self._settings.epochs):
             mean = backpropagate(value, rollout.examples, partial(loss, first=epoch == 0), len(rewards), in_order=True)
             self._value_optimizer.step(mean)
-        ranks.add_up([advantages])  # each rank has filled in its own rows
+        collectives.add_up([advantages])  # each rank has filled in its own rows
         return advantages
 
     def _update_policy(self, rollout: Rollout, advantages: Tensor) -> Tensor:
@@ -119,7 +119,7 @@ class Learner:
                 policy, rollout.examples, partial(loss, first=epoch == 0), len(advantages), in_order=True
             )
             self._policy_optimizer.step(mean)
-        ranks.add_up([earlier])
+        collectives.add_up([earlier])
         return earlier
 
 

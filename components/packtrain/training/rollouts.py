@@ -9,14 +9,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from packtrain.data.template import Template
-from packtrain.examples import Example, Prompt
+from packtrain.config.sections import LoraSettings, PpoSettings
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed.hardware import send
 from packtrain.models.backbone import Backbone
-from packtrain.models.generation import generate
-from packtrain.models.hardware import send
-from packtrain.models.roles import Policy, Scorer
-from packtrain.settings.steps import LoraSettings, PpoSettings
-from packtrain.training.reward import Reward, TrainedReward
+from packtrain.models.generation.generate import generate
+from packtrain.models.heads import Policy, Scorer
+from packtrain.training.reward_model import Reward, TrainedReward
+from packtrain.types import Example, Prompt
 
 
 @dataclass(frozen=True)

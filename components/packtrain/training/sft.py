@@ -6,18 +6,18 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.data.shards import Examples
-from packtrain.examples import Example
-from packtrain.models import ranks
-from packtrain.models.packing import Row
-from packtrain.models.roles import Policy
+from packtrain.config.sections import FitSettings
+from packtrain.data.dataset import Examples
+from packtrain.distributed import collectives
+from packtrain.models.engine.packing import Row
+from packtrain.models.heads import Policy
 from packtrain.progress import progress
-from packtrain.settings.steps import FitSettings
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
 from packtrain.training.loop import Outcome, extent, fit
-from packtrain.training.pace import Pace
 from packtrain.training.state import History, require_finite
+from packtrain.training.throughput import Pace
+from packtrain.types import Example
 
 
 def train_sft(
@@ -62,7 +62,7 @@ def held_out_loss(policy: Policy, examples: Sequence[Example]) -> float:
 
         def chances(row: Row) -> Tensor:
             found = policy.log_probabilities(row)
-            advance(len(found) * ranks.count(), "")
+            advance(len(found) * collectives.count(), "")
             return found
 
         return require_finite(-float(policy.backbone.over_rows(chances, examples).mean()))

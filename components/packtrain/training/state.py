@@ -14,10 +14,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from packtrain.distributed import collectives
+from packtrain.distributed.fsdp import entire, from_first_host, is_sharded, on_first_host
 from packtrain.errors import Failure
-from packtrain.models import ranks
-from packtrain.models.sharding import entire, from_first_host, is_sharded, on_first_host
-from packtrain.small_files import HISTORY_FILE
+from packtrain.json_files import HISTORY_FILE
 from packtrain.training.hooks import Figures, Shelf
 
 MAX_GRADIENT_NORM = 1.0
@@ -137,9 +137,9 @@ class State:
             copies[:] = [load_file(folder / f"{index}.safetensors") for index in range(len(copies))]
             numbers.update(json.loads((folder / _NUMBERS_FILE).read_bytes()))
 
-        if ranks.is_first():
+        if collectives.is_first():
             shelf.restore(read)
-        if found := ranks.firsts(numbers):
+        if found := collectives.firsts(numbers):
             for optimizer, tensors, updates in zip(self.optimizers, copies, found["updates"], strict=True):
                 optimizer.load(tensors, updates)
             self.controls.update(found["controls"])

@@ -9,10 +9,10 @@ from packtrain.errors import BadInput, Failure
 from packtrain.progress import waiting
 from packtrain_pipelines.argo import templates
 from packtrain_pipelines.argo.status import Workflow
-from packtrain_pipelines.backends import Job, Run, RunState, Scheduled, object_name
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.connection import connect, reason_of
-from packtrain_pipelines.cron import Cron
+from packtrain_pipelines.submission.cron import Cron
+from packtrain_pipelines.submission.platform import Job, Run, RunState, Scheduled, object_name
 
 _TIMEOUT = (10, 60)
 

@@ -2,7 +2,7 @@
 
 from packtrain_pipelines.argo.status import RETRY_UNLESS_GIVEN_UP
 from packtrain_pipelines.cluster import SCRATCH, Cluster
-from packtrain_pipelines.cluster.pod_fields import Object, container, nodes_and_volumes, without_empty
+from packtrain_pipelines.cluster.pod_spec import Object, container, nodes_and_volumes, without_empty
 from packtrain_pipelines.jobs.placement import FINISH, OWN_FIELDS, Placement
 
 OUTPUTS = f"{SCRATCH}/outputs"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from packtrain_pipelines.cluster.pod_fields import Object
+from packtrain_pipelines.cluster.pod_spec import Object
 
 STUCK_SECONDS = 90  # for which a pod that cannot start is waited for: the kubelet tries to pull four times
 GAVE_UP = "packtrain failed: "  # opens the termination message of a pod whose step no retry would help

@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 
-from packtrain.steps.graph import PLAN, Step, steps_of
+from packtrain.plan.graph import PLAN, Step, steps_of
 from packtrain.store.versions import REPORT
 from packtrain_pipelines.argo.pods import (
     OUTPUTS,
@@ -13,12 +13,12 @@ from packtrain_pipelines.argo.pods import (
     pod,
     retry_strategy,
 )
-from packtrain_pipelines.backends import Job, object_name
 from packtrain_pipelines.cluster import Cluster
-from packtrain_pipelines.cluster.pod_fields import POD_SECURITY, Object, without_empty
-from packtrain_pipelines.cron import Cron
-from packtrain_pipelines.form import DESCRIPTIONS, SHIELD, Form
+from packtrain_pipelines.cluster.pod_spec import POD_SECURITY, Object, without_empty
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH, Placement, image_checks, step_placement
+from packtrain_pipelines.submission.cron import Cron
+from packtrain_pipelines.submission.parameters import DESCRIPTIONS, SHIELD, Form
+from packtrain_pipelines.submission.platform import Job, object_name
 
 GROUP, VERSION = "argoproj.io", "v1alpha1"
 KEPT_DAYS = 14  # a finished Workflow, with its pods' logs. Its summary and report stay in the store.

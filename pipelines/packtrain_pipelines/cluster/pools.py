@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from packtrain.settings.yaml_files import listed
-from packtrain.steps.graph import PIPELINES, PLAN
+from packtrain.config.yaml_io import listed
+from packtrain.plan.graph import PIPELINES, PLAN
 from packtrain_pipelines.cluster.values import Cores, Image, Key, Label, Name, Queue, Resource, Section, Size, Text
 
 STEP_POOLS: dict[str, str] = {PLAN: "cpu"} | {step.name: step.pool for steps in PIPELINES.values() for step in steps}

@@ -14,7 +14,7 @@ from urllib3.exceptions import HTTPError
 from packtrain.errors import BadInput, Failure
 from packtrain.progress import say, waiting
 from packtrain_pipelines.cluster.connection import connect, reason_of
-from packtrain_pipelines.cluster.pod_fields import Object
+from packtrain_pipelines.cluster.pod_spec import Object
 
 PAUSE_SECONDS = 2
 _CONNECT_SECONDS, _ANSWER_SECONDS = 5, 60

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from packtrain.errors import Failure
 from packtrain.progress import say, waiting
-from packtrain_pipelines.cluster.pod_fields import Object
+from packtrain_pipelines.cluster.pod_spec import Object
 from packtrain_pipelines.jobs.api import PAUSE_SECONDS, Api, Unreachable
-from packtrain_pipelines.jobs.following import LAST_WORDS_SECONDS
-from packtrain_pipelines.jobs.objects import RUN_LABEL, failure_of, service_of
+from packtrain_pipelines.jobs.follow import LAST_WORDS_SECONDS
+from packtrain_pipelines.jobs.job_spec import RUN_LABEL, failure_of, service_of
 from packtrain_pipelines.jobs.pods import Node
 
 _VACATING_SECONDS = 300

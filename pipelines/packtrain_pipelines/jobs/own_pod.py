@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from packtrain_pipelines.cluster import Pool
-from packtrain_pipelines.cluster.pod_fields import POD_SECURITY, Object, container, nodes_and_volumes, without_empty
+from packtrain_pipelines.cluster.pod_spec import POD_SECURITY, Object, container, nodes_and_volumes, without_empty
 from packtrain_pipelines.jobs.placement import JOB_VARIABLE
 
 CONTAINER = "main"  # as Argo and KFP name a step's, too

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from kubernetes.utils import parse_quantity
 
 from packtrain_pipelines.argo.status import cannot_start
-from packtrain_pipelines.cluster.pod_fields import Object
+from packtrain_pipelines.cluster.pod_spec import Object
 from packtrain_pipelines.jobs.api import Api, Forbidden
-from packtrain_pipelines.jobs.objects import QUEUE_LABEL
+from packtrain_pipelines.jobs.job_spec import QUEUE_LABEL
 from packtrain_pipelines.jobs.pods import Node
 
 

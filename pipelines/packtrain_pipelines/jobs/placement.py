@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
-from packtrain.steps.graph import PLAN, steps_of
+from packtrain.plan.graph import PLAN, steps_of
 from packtrain_pipelines.cluster import STEP_POOLS, Cluster, Pool
-from packtrain_pipelines.form import shield
+from packtrain_pipelines.submission.parameters import shield
 
 CHECK_IMAGE, FINISH = "check-image", "finish"  # the pods before and after the steps
 JOB_VARIABLE, POD_VARIABLE, NAMESPACE_VARIABLE = "PACKTRAIN_JOB", "PACKTRAIN_POD", "PACKTRAIN_NAMESPACE"

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import dataclass, replace
 
-from packtrain_pipelines.cluster.pod_fields import Object
+from packtrain_pipelines.cluster.pod_spec import Object
 from packtrain_pipelines.jobs.api import Api, Unreachable
 from packtrain_pipelines.jobs.own_pod import CONTAINER
 

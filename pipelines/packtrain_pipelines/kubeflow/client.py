@@ -14,13 +14,13 @@ from kfp_server_api import ApiException
 
 from packtrain.errors import BadInput, Failure
 from packtrain_pipelines.argo.status import Workflow
-from packtrain_pipelines.backends import Job, Run, RunState, Scheduled, object_name
 from packtrain_pipelines.cluster import Cluster
-from packtrain_pipelines.cluster.pod_fields import Object, without_empty
-from packtrain_pipelines.cron import Cron
+from packtrain_pipelines.cluster.pod_spec import Object, without_empty
 from packtrain_pipelines.kubeflow.connection import Client, talking, where
 from packtrain_pipelines.kubeflow.pipelines import build, package
 from packtrain_pipelines.kubeflow.schedules import enabled_copy, ignored_account, schedule_body
+from packtrain_pipelines.submission.cron import Cron
+from packtrain_pipelines.submission.platform import Job, Run, RunState, Scheduled, object_name
 
 _ENDINGS = {"SUCCEEDED": "succeeded", "FAILED": "failed", "CANCELED": "cancelled", "SKIPPED": "cancelled"}
 _SCHEDULES = "v2beta1/recurringruns"

@@ -8,13 +8,13 @@ from typing import Any
 
 from kfp import compiler, dsl
 
-from packtrain.steps.graph import PLAN, Step, steps_of
-from packtrain_pipelines.backends import Job, object_name
+from packtrain.plan.graph import PLAN, Step, steps_of
 from packtrain_pipelines.cluster import Cluster
-from packtrain_pipelines.form import DESCRIPTIONS
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, image_checks, step_placement
 from packtrain_pipelines.kubeflow import components
 from packtrain_pipelines.kubeflow.placement import place_ours
+from packtrain_pipelines.submission.parameters import DESCRIPTIONS
+from packtrain_pipelines.submission.platform import Job, object_name
 
 # A run that refuses its model succeeds, so these tasks' names are what shows the verdict in the graph.
 _VERDICT = "inputs.parameter_values['verdict']"

@@ -8,7 +8,7 @@ from kfp import dsl, kubernetes
 from kubernetes.utils import parse_quantity
 
 from packtrain.errors import BadInput
-from packtrain.steps.graph import PIPELINES, PLAN
+from packtrain.plan.graph import PIPELINES, PLAN
 from packtrain_pipelines.cluster import (
     DEFAULT_IMAGE,
     SCRATCH,

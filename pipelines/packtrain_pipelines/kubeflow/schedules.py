@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import yaml
 
 from packtrain.progress import say
-from packtrain_pipelines.backends import Job, object_name
 from packtrain_pipelines.cluster import Cluster
-from packtrain_pipelines.cluster.pod_fields import Object, without_empty
-from packtrain_pipelines.cron import Cron
+from packtrain_pipelines.cluster.pod_spec import Object, without_empty
 from packtrain_pipelines.kubeflow.pipelines import build, package
+from packtrain_pipelines.submission.cron import Cron
+from packtrain_pipelines.submission.platform import Job, object_name
 
 _SET_BY_THE_SERVER = ("recurring_run_id", "created_at", "updated_at", "status", "error", "namespace")
 

@@ -4,14 +4,14 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from packtrain.steps.graph import PLAN
-from packtrain.steps.summary import Summary
+from packtrain.plan.graph import PLAN
+from packtrain.runtime.summary import Summary
 from packtrain_pipelines import pod
-from packtrain_pipelines.form import Form, unshield
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH
 from packtrain_pipelines.pod import worker
 from packtrain_pipelines.pod.environment import as_a_pod
 from packtrain_pipelines.pod.outputs import Outputs, save_parameters
+from packtrain_pipelines.submission.parameters import Form, unshield
 
 _FORM_KEYS = [field.name for field in fields(Form)]
 

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packtrain import process
+from packtrain.config.recipe import NAME_PATTERN
 from packtrain.errors import BadInput, CredentialsExpired, Failure, as_failure
+from packtrain.plan.schema import new_run_name
 from packtrain.progress import say
-from packtrain.settings.recipe import NAME_PATTERN
-from packtrain.steps.plan import new_run_name
-from packtrain.store.files import Location
+from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import GAVE_UP
 from packtrain_pipelines.cluster.launcher_env import restore_hidden
-from packtrain_pipelines.form import refuse_signed
 from packtrain_pipelines.jobs.placement import POD_VARIABLE
+from packtrain_pipelines.submission.parameters import refuse_signed
 
 if TYPE_CHECKING:
-    from packtrain_pipelines.jobs.running import InCluster
+    from packtrain_pipelines.jobs.run import InCluster
 
 TERMINATION_LOG = Path("/dev/termination-log")
 
@@ -61,7 +61,7 @@ def in_cluster() -> "InCluster | None":
     """None under `kfp.local`, and in a task that was not given to `configure`."""
     if POD_VARIABLE not in os.environ:
         return None
-    from packtrain_pipelines.jobs.running import InCluster  # with the kubernetes client, which takes a second
+    from packtrain_pipelines.jobs.run import InCluster  # with the kubernetes client, which takes a second
 
     return InCluster.of_this_pod()
 

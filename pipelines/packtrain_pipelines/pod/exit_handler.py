@@ -3,14 +3,14 @@
 from contextlib import suppress
 
 from packtrain.errors import BadInput, Failure
+from packtrain.lifecycle.close_run import close_run
 from packtrain.progress import say
-from packtrain.steps.closing import close_run
-from packtrain.steps.journal import Journal
-from packtrain.steps.summary import Summary
-from packtrain.store.files import Location
+from packtrain.runtime.run_status import Journal
+from packtrain.runtime.summary import Summary
+from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import Workflow
-from packtrain_pipelines.form import Form
 from packtrain_pipelines.pod.environment import as_a_pod, checked_store, in_cluster, run_name
+from packtrain_pipelines.submission.parameters import Form
 
 
 def finish(store: str, run: str, recipe: str = "", name: str = "", succeeded: bool = False) -> Summary:

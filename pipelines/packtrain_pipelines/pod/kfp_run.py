@@ -13,12 +13,12 @@ from packtrain.store.documents import digest
 from packtrain_pipelines.argo.pods import exit_template
 from packtrain_pipelines.argo.status import RETRY_UNLESS_GIVEN_UP, Workflow
 from packtrain_pipelines.cluster import Cluster
-from packtrain_pipelines.cluster.pod_fields import Object, without_empty
-from packtrain_pipelines.jobs.objects import NO_SIDECAR
+from packtrain_pipelines.cluster.pod_spec import Object, without_empty
+from packtrain_pipelines.jobs.job_spec import NO_SIDECAR
 from packtrain_pipelines.jobs.placement import FINISH, JobSettings
 
 if TYPE_CHECKING:
-    from packtrain_pipelines.jobs.running import InCluster
+    from packtrain_pipelines.jobs.run import InCluster
 
 _ON_EXIT = "packtrain-exit"
 

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from packtrain.steps.execution import REPORT_WITHOUT_SAMPLES, StepResult, figures
-from packtrain.steps.plan import Plan
-from packtrain.store.files import Location
+from packtrain.plan.schema import Plan
+from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES, StepResult, figures
+from packtrain.store.location import Location
 from packtrain.store.versions import REPORT
-from packtrain_pipelines.form import shield
+from packtrain_pipelines.submission.parameters import shield
 
 
 class Outputs(NamedTuple):

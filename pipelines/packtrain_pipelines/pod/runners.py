@@ -8,22 +8,22 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from packtrain.errors import BadInput, CredentialsExpired, Failure
+from packtrain.plan.graph import PLAN
+from packtrain.plan.schema import Plan
 from packtrain.progress import say
-from packtrain.steps.execution import StepResult, execute, reuse
-from packtrain.steps.graph import PLAN
-from packtrain.steps.plan import Plan
+from packtrain.runtime.execute import StepResult, execute, reuse
 from packtrain.store.documents import Document, digest
-from packtrain.store.files import Location
-from packtrain_pipelines.cluster.file import parse_resources
-from packtrain_pipelines.form import Form, shield, unshield
-from packtrain_pipelines.jobs.objects import Work
+from packtrain.store.location import Location
+from packtrain_pipelines.cluster.config import parse_resources
+from packtrain_pipelines.jobs.job_spec import Work
 from packtrain_pipelines.jobs.placement import JOB_VARIABLE, JobSettings
 from packtrain_pipelines.pod.environment import in_cluster, under_kfp
 from packtrain_pipelines.pod.kfp_run import amend_run
 from packtrain_pipelines.pod.worker import write_plan
+from packtrain_pipelines.submission.parameters import Form, shield, unshield
 
 if TYPE_CHECKING:
-    from packtrain_pipelines.jobs.running import InCluster
+    from packtrain_pipelines.jobs.run import InCluster
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 5, 120  # so that ten retries outlast an outage of ten minutes
 

@@ -6,19 +6,19 @@ from contextlib import suppress
 from typing import TypeVar
 
 from packtrain.errors import Failure, as_failure
+from packtrain.plan.graph import PLAN, steps_of
+from packtrain.plan.schema import Plan
 from packtrain.progress import say
-from packtrain.steps.execution import StepResult
-from packtrain.steps.graph import PLAN, steps_of
-from packtrain.steps.journal import Journal
-from packtrain.steps.plan import Plan
-from packtrain.steps.summary import describe
-from packtrain.store.files import Location
-from packtrain_pipelines.form import Form, shield, unshield
+from packtrain.runtime.execute import StepResult
+from packtrain.runtime.run_status import Journal
+from packtrain.runtime.summary import describe
+from packtrain.store.location import Location
 from packtrain_pipelines.pod.environment import as_a_pod, checked_store, in_cluster, run_name
 from packtrain_pipelines.pod.exit_handler import close
 from packtrain_pipelines.pod.kfp_run import use_account
 from packtrain_pipelines.pod.outputs import Outputs
 from packtrain_pipelines.pod.runners import InPlace, runner
+from packtrain_pipelines.submission.parameters import Form, shield, unshield
 
 Result = TypeVar("Result")
 

@@ -1,15 +1,15 @@
 """A pod of a step's Job, which does the work. The step's own pod keeps the journal."""
 
 from packtrain.errors import BadInput
-from packtrain.steps.spread import Spread
-from packtrain.store.files import Location
+from packtrain.runtime.spawn import run_step
+from packtrain.runtime.topology import Spread
+from packtrain.store.location import Location
 from packtrain_pipelines.cluster import STEP_POOLS
-from packtrain_pipelines.form import Form, refuse_signed
-from packtrain_pipelines.step_process import run_step
+from packtrain_pipelines.submission.parameters import Form, refuse_signed
 
 
 def write_plan(form: Form, run: str, pipeline: str) -> None:
-    from packtrain.steps.planning import make_plan, save_plan  # with the readers, which other steps can skip
+    from packtrain.plan.build import make_plan, save_plan  # with the readers, which other steps can skip
 
     recipe = form.load_recipe()
     if pipeline and recipe.pipeline != pipeline:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from packtrain.models import hardware
+from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
 from tests.benchmarks.gpu import fast, plain
 from tests.benchmarks.gpu.work import SHAPES, Work, save_model

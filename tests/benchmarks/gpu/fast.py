@@ -4,15 +4,15 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from packtrain.data.template import Template
-from packtrain.examples import ask
-from packtrain.models.generation import generate
-from packtrain.models.roles import Policy, Scorer
-from packtrain.training import reward as reward_stage
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.models.generation.generate import generate
+from packtrain.models.heads import Policy, Scorer
+from packtrain.training import reward_model as reward_stage
 from packtrain.training import sft as sft_stage
 from packtrain.training.ppo import Learner
 from packtrain.training.rollouts import PpoModels, roll_out
 from packtrain.training.state import Optimizer
+from packtrain.types import ask
 from tests.benchmarks.gpu.work import LORA
 
 

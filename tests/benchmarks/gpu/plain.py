@@ -7,7 +7,7 @@ from peft import LoraConfig, get_peft_model
 from torch.nn.functional import logsigmoid
 from transformers import AutoModelForCausalLM
 
-from packtrain.models import hardware
+from packtrain.distributed import hardware
 from packtrain.training import losses
 from tests.benchmarks.gpu.work import LORA
 

@@ -7,8 +7,8 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from packtrain.examples import Example
-from packtrain.settings.steps import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.config.sections import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.types import Example
 
 LORA = LoraSettings(rank=16, alpha=32)
 

@@ -1,0 +1,153 @@
+"""What `prepare` stores: each split's items end to end in shards, and an index of where they lie."""
+
+import json
+import struct
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import accumulate, chain, count, islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from packtrain.types import Example, Prompt, Turn
+
+SHARD_BYTES = 256 << 20
+SHUFFLED_AT_ONCE = 1 << 16
+INDEX, TEXT_PAIRS = "index.bin", "pairs.jsonl"
+
+TextPair = tuple[Prompt, str, str]  # a prompt, the better answer, the worse one
+
+_ENTRY = struct.Struct("<IQIQ")  # shard, offset, length, and the sizes' sum up to and with this item
+
+
+Item = tuple[bytes, int, int]  # its content, its size in a batch, and its copies in an epoch
+
+
+def example_item(example: Example, copies: int = 1) -> Item:
+    """As 32-bit integers: three counts, the lengths, the pairs, the unlearnt spans, and the tokens."""
+    texts = (example.prompt, *example.answers)
+    numbers = array("i", [len(texts), len(example.pairs), len(example.unlearnt), *map(len, texts)])
+    numbers.extend(chain(*example.pairs, *example.unlearnt))
+    for ids in texts:
+        numbers.fromlist(ids)
+    return numbers.tobytes(), example.size, copies
+
+
+def prompt_item(prompt: Prompt, copies: int = 1) -> Item:
+    """As text, because their limit belongs to `ppo`, and a judge or baseline may have another tokenizer."""
+    return json.dumps(prompt).encode() + b"\n", 1, copies
+
+
+class ShardWriter:
+    def __init__(self, folder: Path, files: ExitStack) -> None:
+        """`files` closes it."""
+        folder.mkdir(exist_ok=True)
+        self._folder, self._files, self._number, self._offset, self.size = folder, files, 0, 0, 0
+        self._index = files.enter_context((folder / INDEX).open("wb"))
+        self._shard = files.enter_context(_shard(folder, 0).open("wb"))
+
+    def add(self, items: Iterable[Item]) -> None:
+        for content, size, copies in items:
+            if self._offset >= SHARD_BYTES:
+                self._shard.close()
+                self._number, self._offset = self._number + 1, 0
+                self._shard = self._files.enter_context(_shard(self._folder, self._number).open("wb"))
+            for _ in range(copies):
+                self.size += size
+                self._index.write(_ENTRY.pack(self._number, self._offset, len(content), self.size))
+            self._offset += self._shard.write(content)
+
+
+class _Shards:
+    """Read an item at a time and not mapped, since mapped pages would count as the process's memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._length = folder, (folder / INDEX).stat().st_size // _ENTRY.size
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _entry(self, index: int) -> tuple[int, ...]:
+        if not 0 <= index < self._length:
+            raise IndexError(index)
+        return _ENTRY.unpack(_read(self._folder / INDEX, index * _ENTRY.size, _ENTRY.size))
+
+    def _content(self, index: int) -> bytes:
+        number, offset, length, _ = self._entry(index)
+        return _read(_shard(self._folder, number), offset, length)
+
+
+class Prompts(_Shards, Sequence[Prompt]):
+    def __getitem__(self, index: int) -> Prompt:  # type: ignore[override]  # it takes no slices
+        return _prompt(json.loads(self._content(index)))
+
+
+class Examples(_Shards):
+    def __getitem__(self, index: int) -> Example:
+        texts, pairs, spans, *numbers = array("i", self._content(index))
+        head = texts + 2 * (pairs + spans)
+        twos = list(zip(numbers[texts:head:2], numbers[texts + 1 : head : 2], strict=True))
+        prompt, *answers = (numbers[start:stop] for start, stop in pairwise(accumulate([head, *numbers[:texts]])))
+        return Example(prompt, answers, twos[:pairs], tuple(twos[pairs:]))
+
+    @property
+    def size(self) -> int:
+        """The sum of its examples' sizes."""
+        return self._entry(len(self) - 1)[-1] if len(self) else 0
+
+    def first(self, size: int) -> list[Example]:
+        """Examples from the start, up to a total `size`."""
+        return next(_batched((self[index] for index in range(len(self))), size))
+
+    def batches(self, size: int, seed: int) -> Iterator[list[Example]]:
+        """Epoch after epoch, each in a new order. An epoch's last batch may be short."""
+        for epoch in count():
+            yield from _batched((self[index] for index in shuffled(len(self), seed, epoch)), size)
+
+
+def shuffled(length: int, seed: int, epoch: int) -> Iterator[int]:
+    """Each index once, in bounded memory: every n-th item of all the shards is shuffled at a time.
+
+    Items lie in the order of a hash, so every n-th is a fair sample of all the sources.
+    """
+    generator, stride = np.random.default_rng([seed, epoch]), -(-length // SHUFFLED_AT_ONCE)
+    for start in generator.permutation(stride):
+        yield from generator.permutation(np.arange(start, length, stride)).tolist()
+
+
+def _batched(examples: Iterable[Example], size: int) -> Iterator[list[Example]]:
+    """An example stays whole unless it lies across the end of a batch."""
+    batch: list[Example] = []
+    room = size
+    for example in examples:
+        taken = 0
+        while taken < example.size:
+            batch.append(example.part(taken, taken + room))
+            taken, room = taken + batch[-1].size, room - batch[-1].size
+            if room == 0:
+                yield batch
+                batch, room = [], size
+    if batch:
+        yield batch
+
+
+def read_text_pairs(folder: Path, limit: int) -> list[TextPair]:
+    """A held-out split's first pairs, uncut: for their true lengths, and for a judge with its own tokenizer."""
+    with (folder / TEXT_PAIRS).open() as lines:
+        return [(_prompt(turns), better, worse) for turns, better, worse in map(json.loads, islice(lines, limit))]
+
+
+def _shard(folder: Path, number: int) -> Path:
+    return folder / f"shard-{number:05}.bin"
+
+
+def _read(file: Path, offset: int, length: int) -> bytes:
+    with file.open("rb", buffering=0) as stream:
+        stream.seek(offset)
+        return stream.read(length)
+
+
+def _prompt(turns: list[Any]) -> Prompt:
+    return tuple(Turn(*turn) for turn in turns)

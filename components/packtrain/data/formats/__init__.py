@@ -1,0 +1,1 @@
+"""From rows to records: pairs, ratings, conversations, prompts and text."""

@@ -1,0 +1,115 @@
+"""Which of a row's fields plays which role, and their values."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from packtrain.data.drop_stats import BadRow
+from packtrain.data.limits import MAX_ROW, too_large
+from packtrain.data.records import split_key
+from packtrain.errors import BadInput
+
+# A role goes to the first of its names that a row has, and a field to the first role that wants it.
+# A new name would change how users' files are read.
+NAMES = {
+    "prompt": ("prompt", "instruction", "question", "query", "input"),
+    "input": ("input", "context"),
+    "answer": ("completion", "output", "response", "answer", "reply"),
+    "chosen": ("chosen", "response_j", "chosen_response", "preferred_output"),
+    "rejected": ("rejected", "response_k", "rejected_response", "non_preferred_output"),
+    "messages": ("messages", "conversations", "conversation", "thread"),
+    "system": ("system", "system_prompt"),
+    "history": ("history",),
+    "label": ("label", "kto_tag", "thumbs", "thumb", "thumbs_up", "liked", "vote", "feedback"),
+    "score": ("score", "rating", "reward", "stars"),
+    "rank": ("rank",),
+    "text": ("text", "content"),
+}
+RATINGS = ("label", "score", "rank")
+
+Values = dict[str, Any]  # role → value
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+class Columns:
+    """A source's `columns` and `group`, over the names that are known anyway."""
+
+    def __init__(self, given: Mapping[str, str | None], group: str | None) -> None:
+        self._decided = set(map(_role, given))  # also those that no field is to play
+        self.given = {_role(role): name for role, name in given.items() if name} | ({"group": group} if group else {})
+        self._resolved = lru_cache(1024)(self._resolve)
+
+    def among(self, fields: Iterable[str]) -> dict[str, str]:
+        """Role → field. A given name with dots may reach into a field."""
+        return self._resolved(tuple(fields))
+
+    def count_known(self, names: Iterable[str]) -> int:
+        return len(self.among(names))
+
+    def values(self, fields: Mapping[str, Any]) -> Values:
+        """For each row anew, since a field that is optional may first turn up anywhere."""
+        values = {role: fields[name] for role, name in self.among(fields).items()}
+        for role, name in self.given.items():
+            if "." in name and isinstance(values.get(role), dict):
+                values[role] = _reach(values[role], name.split(".")[1:])
+        return values
+
+    def _resolve(self, fields: tuple[str, ...]) -> dict[str, str]:
+        free = {plain_name(field): field for field in fields}
+        roles = {}
+        for role, name in self.given.items():
+            if field := free.get(plain_name(name)) or free.get(plain_name(name.partition(".")[0])):
+                roles[role] = field
+        taken = {field for role, field in roles.items() if role != "group"}
+        for role, names in NAMES.items():
+            found = [free[name] for name in names if name in free and free[name] not in taken]
+            if found and role not in self._decided:
+                roles[role] = found[0]
+                taken.add(found[0])
+        return roles
+
+
+def _role(name: str) -> str:
+    if (wanted := plain_name(name)) in NAMES:
+        return wanted
+    for role, names in NAMES.items():
+        if wanted in names:
+            return role
+    raise BadInput(f"`columns` has no role `{name}`: write ROLE: FIELD, with roles from {', '.join(NAMES)}.")
+
+
+def _reach(value: Any, path: list[str]) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def text(value: Any, role: str) -> str:
+    """Less the white space around it. No value is no text."""
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+            raise BadRow(f"row whose {role} is not text")
+        return "" if math.isnan(value) else str(value)
+    if len(value) > MAX_ROW:
+        raise too_large(f"A row's {role}")
+    try:
+        value.encode()
+    except UnicodeEncodeError:  # half of a surrogate pair, which JSON allows and tokenizers do not
+        raise BadRow(f"row whose {role} is not valid Unicode") from None
+    return value.strip().replace("\r\n", "\n")
+
+
+def group_key(values: Values) -> bytes | None:
+    """A row with no group is split as if there were no groups."""
+    group = values.get("group")
+    name = text(group if group is None else str(group), "group")
+    name = re.sub(r"^(\d+)\.0$", r"\1", name) if name else ""  # as pandas writes a column of integers that has a gap
+    return split_key(f"group\0{name}") if name else None

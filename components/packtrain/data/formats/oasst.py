@@ -1,0 +1,129 @@
+"""OpenAssistant's messages, flat or in trees. Replies to one message are ranked, and rank 0 is best."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from packtrain.data.drop_stats import BadRow, FileTally, Unusable
+from packtrain.data.external_sort import DiskSort
+from packtrain.data.formats.columns import Values, group_key, plain_name, text
+from packtrain.data.formats.rows import finite
+from packtrain.data.limits import MAX_ROW, MAX_TURNS, too_large
+from packtrain.data.records import Question, Rating, split_key
+from packtrain.types import Prompt, Turn
+
+_IDS = ("message_id", "parent_id", "message_tree_id")
+
+
+class Message(NamedTuple):
+    id: str
+    parent: str
+    turn: Turn
+    rank: float | None
+    fault: str | None  # why it is left out
+    group: bytes | None
+    place: str
+
+
+Rows = Iterable[tuple[str, Mapping[str, Any], Values]]  # each one's place, fields and values
+
+
+def read_trees(rows: Rows, tally: FileTally) -> Iterator[Question]:
+    for place, _, values in rows:
+        try:
+            tree = list(_flatten(values.get("prompt"), values, place))
+        except Unusable as problem:
+            tally.skip(problem, place)
+        else:
+            yield from _questions(tree, tally)
+
+
+def read_messages(rows: Rows, tally: FileTally) -> Iterator[Question]:
+    """A tree's messages may lie anywhere in the file."""
+    with DiskSort[Message]() as trees:
+        for place, raw, values in rows:
+            fields = {plain_name(name): value for name, value in raw.items()}
+            try:
+                own, parent, tree = (text(fields.get(name), name) for name in _IDS)
+                trees.add(tree.encode(), _message(fields, own, parent, values, place))
+            except Unusable as problem:
+                tally.skip(problem, place)
+        for _, messages in trees.groups():
+            yield from _questions(_limited(messages, tally.uri), tally)
+
+
+def _limited(messages: Iterable[Message], uri: str) -> list[Message]:
+    tree, size = [], 0
+    for message in messages:
+        tree.append(message)
+        if (size := size + len(message.turn.content) + len(message.id)) > MAX_ROW:
+            raise too_large(f"The tree at {message.place} of {uri}, all that has its `message_tree_id`,")
+    return tree
+
+
+def _flatten(root: Any, values: Values, place: str) -> Iterator[Message]:
+    waiting = [(root, "")]
+    for number, (node, parent) in enumerate(waiting, 1):
+        if not isinstance(node, dict) or not isinstance(replies := node.get("replies") or [], list):
+            raise BadRow("message that is not an object")
+        yield _message(node, str(number), parent, values, place)
+        waiting += [(reply, str(number)) for reply in replies]
+
+
+def _message(fields: Mapping[str, Any], own: str, parent: str, values: Values, place: str) -> Message:
+    role, content = text(fields.get("role"), "role").lower(), text(fields.get("text"), "text")
+    if not own or role not in ("prompter", "assistant"):
+        raise BadRow("message without an id or a role")
+    fault = None if content else "empty message"
+    if str(fields.get("deleted")).lower() in ("true", "1"):
+        fault = "deleted message"
+    elif str(fields.get("review_result")).lower() in ("false", "0"):
+        fault = "message that reviewers called spam"
+    rank = text(fields.get("rank"), "rank")
+    turn = Turn("user" if role == "prompter" else "assistant", content)
+    return Message(own, parent, turn, finite(rank) if rank else None, fault, group_key(values), place)
+
+
+def _questions(tree: Sequence[Message], tally: FileTally) -> Iterator[Question]:
+    """One for each of the user's messages that can be reached from the root."""
+    unreached = _sound(tree, tally)
+    replies: defaultdict[str, list[Message]] = defaultdict(list)
+    for message in unreached.values():
+        replies[message.parent].append(message)
+
+    def below(parent: str, role: str) -> list[Message]:
+        return [unreached.pop(reply.id) for reply in replies[parent] if reply.turn.role == role]
+
+    waiting: list[tuple[Prompt, bytes, Message]] = [
+        ((), root.group or split_key(root.turn.content), root) for root in below("", "user")
+    ]
+    while waiting:
+        before, key, asked = waiting.pop()
+        prompt, answers = (*before, asked.turn), below(asked.id, "assistant")
+        yield _ranked(Question(prompt, key, rows=1 + len(answers)), answers)
+        for answer in answers if len(prompt) < MAX_TURNS else ():
+            waiting += [((*prompt, answer.turn), key, reply) for reply in below(answer.id, "user")]
+    for message in unreached.values():
+        tally.drop("reply to a message that is left out", message.place)
+
+
+def _sound(tree: Sequence[Message], tally: FileTally) -> dict[str, Message]:
+    sound: dict[str, Message] = {}
+    known = {"", *(message.id for message in tree)}
+    for message in tree:
+        if message.parent not in known:
+            tally.drop("message without its parent", message.place)
+        elif fault := message.fault or (message.id in sound and "duplicate row"):
+            tally.drop(fault, message.place)
+        else:
+            sound[message.id] = message
+    return sound
+
+
+def _ranked(question: Question, answers: Sequence[Message]) -> Question:
+    """Where any reply has a rank, those without one are not imitated."""
+    ranked = [Rating(answer.turn.content, "rank", -answer.rank) for answer in answers if answer.rank is not None]
+    question.answers = {answer.turn.content: None for answer in answers}
+    question.ratings = dict.fromkeys(ranked, 1)
+    question.approved = {rating.answer: None for rating in ranked} or dict(question.answers)
+    return question

@@ -1,0 +1,193 @@
+"""The layouts in which one row gives its own questions."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from packtrain.data.drop_stats import BadRow, Unusable
+from packtrain.data.formats import messages
+from packtrain.data.formats.columns import Values, group_key, plain_name, text
+from packtrain.data.formats.messages import Message
+from packtrain.data.records import Question, Rating, split_key, without_system
+from packtrain.types import Prompt
+
+MIN_REPEATED_PROMPT = 32  # characters; two answers may well begin with a shorter one
+_FIRST_UNSPACED = "\u2e80"  # from here on lie Chinese and Japanese, which have no spaces between words
+
+Note = Callable[[str], None]  # counts a part of a row that is left out
+
+_THUMBS = {
+    word: value
+    for value, words in (
+        (1.0, "true up good yes positive like liked helpful thumbs_up thumbsup 👍"),
+        (-1.0, "false down bad no negative dislike disliked unhelpful thumbs_down thumbsdown 👎"),
+    )
+    for word in words.split()
+}
+_NUMBERED_THUMBS: dict[float | None, float] = {1: 1.0, 0: -1.0, -1: -1.0}
+
+
+def pair(values: Values, _note: Note) -> Iterator[Question]:
+    (asked, better), (asked_again, worse) = (_last_answer(side) for side in _sides(values))
+    if asked != asked_again:
+        raise BadRow("pair whose prompts differ")
+    prompt = messages.as_prompt(asked)
+    if better == worse:
+        raise Unusable("pair of identical answers")
+    yield Question(prompt, _key(values, prompt), {better: None, worse: None}, {(better, worse): None}, {better: None})
+
+
+def rated_answer(values: Values, _note: Note) -> Iterator[Question]:
+    """A rating is of the last answer, and says nothing of those before it."""
+    asked, answer = _last_answer(_whole(values))
+    prompt, ratings = messages.as_prompt(asked), dict.fromkeys(_ratings(values, answer), 1)
+    if not ratings:
+        raise Unusable("answer without a rating")
+    yield Question(prompt, _key(values, prompt), {answer: None}, ratings=ratings)
+
+
+def completion(values: Values, note: Note) -> Iterator[Question]:
+    said = _whole(values | {"answer": values.get("answer")})
+    _last_answer(said)
+    return _each_turn(values, said, note)
+
+
+def conversation(values: Values, note: Note) -> Iterator[Question]:
+    if not messages.has_roles(values.get("messages")):
+        raise BadRow("row whose messages are not a list")
+    said = _whole(values)
+    if said and said[-1] == Message("assistant", ""):
+        raise BadRow("empty answer")
+    return _each_turn(values, said, note)
+
+
+def bare_prompt(values: Values, _note: Note) -> Iterator[Question]:
+    said = _context(values)
+    while said and said[-1].role == "assistant":  # a conversation, of which only the prompt is wanted
+        said.pop()
+    prompt = messages.as_prompt(said)
+    yield Question(prompt, _key(values, prompt))
+
+
+def _each_turn(values: Values, said: list[Message], note: Note) -> Iterator[Question]:
+    """Each assistant turn answers all that came before it. A last turn with no answer is a bare prompt."""
+    said = messages.joined(said)
+    if calls := [at for at, message in enumerate(said) if message.role == "tool"]:
+        said = said[: calls[0]]
+        note("rest of a conversation after a tool call")
+    last = said.pop() if said and said[-1].role == "assistant" else None
+    prompt = messages.as_prompt(said)
+    key = _key(values, prompt)
+    for at, message in enumerate(said):
+        if message.role == "assistant" and message.trained:
+            yield Question(prompt[:at], key, {message.content: None}, {}, {message.content: None}, rows=0)
+    answers = {last.content: None} if last and last.trained else {}
+    yield Question(prompt, key, answers, {}, dict(answers))
+
+
+def _context(values: Values) -> list[Message]:
+    """All that comes before the answer."""
+    if messages.has_roles(values.get("messages")):
+        said = messages.messages(values["messages"], "user", "messages")
+    else:
+        said = messages.messages(values.get("prompt"), "user", "prompt")
+        if said and said[-1] == Message("assistant", ""):  # a transcript that ends in "Assistant:"
+            said.pop()
+        if extra := text(values.get("input"), "input"):
+            said.append(Message("user", extra))
+    if values.get("history"):
+        said = messages.history(values["history"]) + said
+    return _under_system(values, said)
+
+
+def _under_system(values: Values, said: list[Message]) -> list[Message]:
+    system = text(values.get("system"), "system")
+    return [Message("system", system), *said] if system and said and said[0].role != "system" else said
+
+
+def _whole(values: Values) -> list[Message]:
+    said = _context(values)
+    answered = messages.has_roles(values.get("messages")) and said and said[-1].role == "assistant"
+    return _continued(values, said, "answer") if "answer" in values and not answered else said
+
+
+def _continued(values: Values, context: list[Message], role: str) -> list[Message]:
+    """An answer may repeat the whole conversation."""
+    said = messages.messages(values.get(role), "assistant", role)
+    if len(said) < 2 or said[0].role == "assistant":
+        return context + said
+    has_a_system = context and context[0].role == "system" and said[0].role != "system"
+    return [context[0], *said] if has_a_system else _under_system(values, said)
+
+
+def _sides(values: Values) -> list[list[Message]]:
+    context, roles = _context(values), ("chosen", "rejected")
+    if any(messages.has_roles(values.get(role)) for role in roles):
+        return [_continued(values, context, role) for role in roles]
+    answers = [text(values.get(role), role) for role in roles]
+    shared = context[-1].content if context else ""
+    if "prompt" not in values and "messages" not in values:
+        shared = _shared_start(answers)
+        context = [*context, Message("user", shared)]
+    elif len(shared) < MIN_REPEATED_PROMPT or not all(answer.startswith(shared) for answer in answers):
+        shared = ""
+    return [[*context, Message("assistant", answer.removeprefix(shared).strip())] for answer in answers]
+
+
+def _shared_start(sides: list[str]) -> str:
+    """The prompt that lies inside both, up to the last word that they share whole."""
+    if sides[0] == sides[1]:
+        raise Unusable("pair of identical answers") if sides[0] else BadRow("empty answer")
+    first, second = sides
+    most = max(0, min(map(len, sides)) - 1)  # so that each keeps some answer
+    end = next((at for at in range(most) if first[at] != second[at]), most)
+    while end and first[end - 1] < _FIRST_UNSPACED and not first[end - 1].isspace():
+        end -= 1
+    if not (shared := first[:end].strip()):
+        raise BadRow("pair with no prompt, and none at the start of both sides")
+    return shared
+
+
+def _last_answer(said: list[Message]) -> tuple[list[Message], str]:
+    if said and said[-1].role == "tool":
+        raise Unusable("row with a tool call")
+    if not said or said[-1].role != "assistant" or not said[-1].content:
+        raise BadRow("empty answer")
+    return said[:-1], said[-1].content
+
+
+def _key(values: Values, prompt: Prompt) -> bytes:
+    return group_key(values) or split_key(without_system(prompt)[0].content)
+
+
+def _ratings(values: Values, answer: str) -> Iterator[Rating]:
+    """A thumb and a number may stand side by side, and then an answer must pass both."""
+    if word := _word(values.get("label")):
+        if value := _THUMBS.get(plain_name(word)) or _NUMBERED_THUMBS.get(_number(word)):
+            yield Rating(answer, "label", value)
+        elif "score" not in values:  # beside a score it may be a comment
+            raise BadRow("label that is neither up nor down (see `columns` and `format`)")
+    if word := _word(values.get("score")):
+        thumb = _THUMBS.get(plain_name(word))
+        yield Rating(answer, "label", thumb) if thumb else Rating(answer, "score", finite(word))
+    elif word := _word(values.get("rank")):
+        yield Rating(answer, "rank", -finite(word))
+
+
+def _word(value: Any) -> str:
+    word = "" if value is None else str(value).strip().lower()
+    return "" if word in ("nan", "null", "none", "n/a") else word
+
+
+def _number(word: str) -> float | None:
+    try:
+        return float(word.replace(",", ".") if len(word.partition(",")[2]) != 3 else word)  # 4,5 but not 1,234
+    except ValueError:
+        return None
+
+
+def finite(word: str) -> float:
+    number = _number(word)
+    if number is None or not math.isfinite(number):
+        raise BadRow("score that is not a plain number")
+    return number

@@ -1,1 +1,0 @@
-"""From rows to questions and passages."""

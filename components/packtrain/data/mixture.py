@@ -1,0 +1,106 @@
+"""Dealing the gathered questions to the stages, so that none trains on what another is tested with."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from packtrain.config.recipe import Stage
+from packtrain.data.dedup import Feed, Gathered, Gathering, Part
+from packtrain.data.records import Passage, Question, Record, split_key
+from packtrain.data.splits import HELD_OUT_SHARE, TEST_SET, Split, copies, implied_uses, is_held_out, places
+
+
+class Dealt(NamedTuple):
+    record: Record
+    copies: int  # in an epoch
+
+
+class Hand(NamedTuple):
+    """One prompt or passage, as each split that gets it sees it."""
+
+    identity: bytes
+    conversation: bytes
+    splits: dict[Split, Dealt]
+
+
+class Mixture:
+    def __init__(self, feeds: Sequence[Feed], stages: Collection[Stage], system: str | None = None) -> None:
+        self.gathering = Gathering(feeds, system)
+        self._stages, self._implied_uses = stages, implied_uses((feed.uses for feed in feeds), stages)
+        self._shares: defaultdict[Split, Counter[str]] = defaultdict(Counter)
+        self._last_tested = b""
+        self._sides = Counter[bool]()  # held out or not → questions
+
+    @property
+    def shares(self) -> dict[str, dict[str, int]]:
+        """Split → unit → how many, before anything is cut to `max_length`."""
+        return {str(split): dict(self._shares[split]) for split in sorted(self._shares)}
+
+    def remarks(self) -> Iterator[str]:
+        yield from self.gathering.remarks()
+        total = self._sides.total()
+        if total >= 200 and not HELD_OUT_SHARE / 3 < (share := self._sides[True] / total) < HELD_OUT_SHARE * 3:
+            yield (
+                f"{share:.0%} of the questions are held out, not a tenth, since many share their first turn or their "
+                "`group`: set `group` to a field with many values, such as a conversation's id."
+            )
+
+    def __iter__(self) -> Iterator[Hand]:
+        for gathered in self.gathering:
+            splits: dict[Split, Dealt] = {}
+            share_key = min(part.record.key for part in gathered.parts)
+            reasons = {self._deal(part, gathered, share_key, splits) for part in gathered.parts}
+            for reason in filter(None, reasons):
+                self.gathering.tally.drop(reason)
+            for split, dealt in splits.items():
+                unit, amount = _amount(split, dealt.record)
+                self._shares[split][unit] += amount * dealt.copies
+            if splits:
+                yield Hand(split_key(gathered.path.hex()), gathered.conversation, splits)
+
+    def _deal(self, part: Part, gathered: Gathered, share_key: bytes, splits: dict[Split, Dealt]) -> str | None:
+        """Returns the reason, if the part is left out."""
+        record, uses = part.record, self._implied_uses[part.uses]
+        kind = "question" if isinstance(record, Question) else "part of a document"
+        held_out = part.uses == TEST_SET or is_held_out(record.key)
+        if part.uses != TEST_SET and "evaluate" in gathered.claims:
+            return f"{kind} that is also in the test set"
+        if part.uses != TEST_SET and isinstance(record, Question):
+            self._sides[held_out] += 1
+        if not held_out and "held-out" in gathered.claims:  # another group, or another source's text, has it
+            return f"{kind} that is also held out"
+        if "judge" in gathered.claims and "judge" in self._stages and "judge" not in part.uses:
+            uses -= {"reward"}
+        found = (
+            [Split("evaluate", True)] * len(uses) if part.uses == TEST_SET else list(places(record, uses, share_key))
+        )
+        if not found:
+            is_poor = isinstance(record, Question) and "sft" in uses and record.answers and not record.best
+            return "question with no answer good enough to imitate" if is_poor else f"{kind} that no stage can use"
+        times = 1 if held_out else copies(record.key, part.weight)
+        for split in found if times else ():
+            if split.stage != "evaluate" or part.uses == TEST_SET or self._is_a_new_trial(gathered, record):
+                splits[split] = _joined(splits[split], record, times) if split in splits else Dealt(record, times)
+        return None if times else f"{kind} left out by `weight`"
+
+    def _is_a_new_trial(self, gathered: Gathered, record: Record) -> bool:
+        """The gate's interval takes prompts as independent, which the turns of one conversation are not."""
+        last, self._last_tested = self._last_tested, gathered.conversation + record.key
+        return last != self._last_tested
+
+
+def _joined(dealt: Dealt, record: Record, times: int) -> Dealt:
+    if isinstance(record, Question) and isinstance(dealt.record, Question):
+        both = Question(record.prompt, record.key)  # a new one, since other splits hold these two
+        both.absorb(dealt.record)
+        both.absorb(record)
+        record = both
+    return Dealt(record, max(dealt.copies, times))
+
+
+def _amount(split: Split, record: Record) -> tuple[str, int]:
+    if isinstance(record, Passage):
+        return "characters", len(record.text)
+    if split.stage == "sft":
+        return "answers", len(record.best)
+    return ("pairs", len(record.pairs)) if split.stage in ("reward", "judge") else ("prompts", 1)

@@ -1,0 +1,37 @@
+"""Rows in Parquet."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from packtrain.data.readers.streams import Row, open_bytes
+from packtrain.errors import BadInput, first_line
+from packtrain.store.location import Location
+
+BATCH_BYTES = 4 << 20
+MAX_BATCH_ROWS = 256
+
+
+def rows(file: Location) -> Iterator[Row]:
+    import pyarrow.parquet
+
+    with open_bytes(file) as stream:
+        try:
+            # With a buffer and no reading ahead, a row group of gigabytes is read a page at a time.
+            table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            number = 0
+            for group in range(table.num_row_groups):
+                about = table.metadata.row_group(group)
+                size = min(MAX_BATCH_ROWS, 1 + BATCH_BYTES * about.num_rows // max(1, about.total_byte_size))
+                for batch in table.iter_batches(size, [group], use_threads=False):
+                    for fields in _with_times_as_text(batch).to_pylist(maps_as_pydicts="lossy"):
+                        number += 1
+                        yield Row(f"row {number}", fields)
+        except (pyarrow.ArrowException, ValueError) as error:
+            raise BadInput(f"{file} is not valid Parquet ({first_line(error)}): export or copy it again.") from None
+
+
+def _with_times_as_text(batch: Any) -> Any:
+    """Python's own times cannot hold nanoseconds."""
+    from pyarrow import schema, string, types
+
+    return batch.cast(schema(it.with_type(string()) if types.is_temporal(it.type) else it for it in batch.schema))

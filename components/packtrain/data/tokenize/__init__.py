@@ -1,0 +1,1 @@
+"""From records to token ids: chat templates, truncation and worker processes."""

@@ -1,0 +1,80 @@
+"""What the machine decides: the device, the number format, its memory and its best speed."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from accelerate import PartialState
+
+from packtrain import cgroups
+from packtrain.config.sections import Precision
+from packtrain.distributed import collectives
+
+# Dense bfloat16, from NVIDIA's data sheets. The first name that is part of the device's own counts.
+PEAK_TERAFLOPS = {
+    "B200": 2250,
+    "H200 NVL": 835,
+    "H200": 989,
+    "H100 NVL": 835,
+    "H100 PCIe": 756,
+    "H100": 989,
+    "A100": 312,
+    "L40S": 362,
+    "L40": 181,
+    "L4": 121,
+}
+
+
+def device() -> torch.device:
+    return torch.device(PartialState().device)
+
+
+def on_cpu(tensor: torch.Tensor) -> bool:
+    """For code that takes another way on a GPU. Tests replace it, to take that way on a CPU."""
+    return tensor.is_cpu
+
+
+def number_format(precision: Precision) -> torch.dtype:
+    if precision == "auto":
+        precision = "bfloat16" if has_bfloat16() else "float32"
+    return torch.bfloat16 if precision == "bfloat16" else torch.float32
+
+
+def has_bfloat16() -> bool:
+    """Emulated bfloat16 is many times slower than float32."""
+    if device().type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    capabilities = torch.cpu.get_capabilities()
+    return device().type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def has_fp8() -> bool:
+    return device().type == "cuda" and torch.cuda.get_device_capability() >= (8, 9)
+
+
+def avoid_cudnn_attention() -> None:
+    """On an H100 torch prefers it, and it plans anew for each shape. Nearly every sequence here has a new length."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def memory(cgroup: Path = cgroups.ROOT) -> int:
+    """The bytes that this process may use in all: what a GPU has not given to others, or its part of a pod's limit."""
+    if device().type == "cuda":
+        return int(torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved())
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(installed, cgroups.memory_limit(cgroup) or installed) // collectives.on_this_node()
+
+
+def peak_teraflops() -> int | None:
+    name = torch.cuda.get_device_name() if device().type == "cuda" else ""
+    if "MIG" in name:  # a slice of the card
+        return None
+    return next((peak for card, peak in PEAK_TERAFLOPS.items() if re.search(rf"\b{card}\b", name)), None)
+
+
+def send(values: Sequence[object], to: torch.device, dtype: torch.dtype = torch.long) -> torch.Tensor:
+    """A copy from pinned memory joins the GPU's queue. Any other would wait until that is empty."""
+    on_host = torch.tensor(values, dtype=dtype)
+    return on_host.pin_memory().to(to, non_blocking=True) if to.type == "cuda" else on_host.to(to)

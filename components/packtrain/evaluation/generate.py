@@ -1,0 +1,90 @@
+"""Asking a saved model questions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from packtrain.config.sections import Precision, Quantization, SamplingSettings, TemplateName
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed import collectives, hardware
+from packtrain.errors import BadInput
+from packtrain.evaluation.metrics import Answer
+from packtrain.models.backbone import Backbone
+from packtrain.models.generation.generate import generate
+from packtrain.models.generation.sampling import Sample
+from packtrain.models.heads import Policy
+from packtrain.models.hf.loading import outline
+from packtrain.progress import progress, say
+from packtrain.rewards.classifier import judge_all
+from packtrain.training.reward_model import Reward
+from packtrain.types import Prompt
+
+WEIGHTS_SHARE = 0.8  # of the device's memory, at most
+
+
+@dataclass(frozen=True)
+class Asking:
+    sampling: SamplingSettings
+    precision: Precision = "auto"
+    seed: int = 0
+    quantization: Quantization | None = None
+    copies: int = 1  # answers to each prompt
+    batch_size: int | None = None
+
+
+def quantization_to_fit(
+    folders: Sequence[Path], precision: Precision, allowed: Quantization | None
+) -> Quantization | None:
+    """Models are evaluated as they will be served, unless only the quantized ones fit where they were trained."""
+    room = WEIGHTS_SHARE * collectives.least(hardware.memory()) / hardware.number_format(precision).itemsize
+    if allowed is None or all(outline(folder).num_parameters() <= room for folder in folders):
+        return None
+    say(f"  Warning: the models do not fit the device as they are stored, so both answer in {allowed}.")
+    return allowed
+
+
+def answer_prompts(
+    folder: Path, prompts: Sequence[Prompt], asking: Asking, template_name: TemplateName = "auto"
+) -> list[Answer]:
+    """By default the model is prompted with its own template. Given one seed, equal models give equal answers."""
+    backbone, template = Backbone(folder, asking.precision, asking.quantization), Template.load(folder, template_name)
+    prompt_ids, sampling = [template.prompt_ids(prompt) for prompt in prompts], asking.sampling
+    longest = max(map(len, prompt_ids))
+    if longest + sampling.max_new_tokens > backbone.window:
+        raise BadInput(
+            f"A prompt of {longest} tokens and {sampling.max_new_tokens} new ones pass the window of "
+            f"{backbone.window} of the model in {folder}: ask for fewer, or shorten the prompt."
+        )
+    with progress("answering", len(prompts) * asking.copies) as advance:
+        told = partial(advance, collectives.count(), "")
+        samples = generate(
+            Policy(backbone),
+            prompt_ids,
+            sampling,
+            template.end_ids,
+            [asking.seed],
+            told,
+            asking.copies,
+            asking.batch_size,
+        )
+    return [Answer(_text(template, sample), len(sample.ids), sample.finished) for sample in samples]
+
+
+def best_of_each(
+    prompts: Sequence[Prompt], answers: Sequence[Answer], reward: Reward, unfinished_penalty: float
+) -> list[Answer]:
+    """`answers` are as many for each prompt, and are scored as PPO would score them."""
+    count = len(answers) // len(prompts)
+    scores = judge_all(reward, [prompt for prompt in prompts for _ in range(count)], [each.text for each in answers])
+
+    def worth(index: int) -> float:
+        return scores[index] - unfinished_penalty * (not answers[index].finished)
+
+    return [answers[max(range(first, first + count), key=worth)] for first in range(0, len(answers), count)]
+
+
+def _text(template: Template, sample: Sample) -> str:
+    """The limit may fall among the bytes of one character."""
+    text = template.decode(sample.ids)
+    return text if sample.finished else text.rstrip("\N{REPLACEMENT CHARACTER}")

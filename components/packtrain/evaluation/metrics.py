@@ -1,0 +1,155 @@
+"""Two models' answers to the same prompts, and the figures that the gate reads."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from packtrain.types import Prompt
+
+Z_95 = 1.959964
+Z_POWER = 0.841621  # a test of the size that `trials_to_tell` gives is decisive four times in five
+MIN_LEAD_SHARE = 0.1
+ECHO_WINDOW = 12  # words; without a window, any longer answer would seem to repeat more
+
+# Words, punctuation marks, and the characters of scripts that are written without spaces.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
+
+
+class Answer(NamedTuple):
+    text: str
+    tokens: int
+    finished: bool
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Side:
+    """One model's answers, and the judge's score for each."""
+
+    answers: Sequence[Answer]
+    scores: Sequence[float]
+
+    @property
+    def mean_score(self) -> float:
+        return fmean(self.scores)
+
+    @property
+    def mean_tokens(self) -> float:
+        return fmean(answer.tokens for answer in self.answers)
+
+    @property
+    def finished(self) -> float:
+        return fmean(answer.finished for answer in self.answers)
+
+    @property
+    def repetition(self) -> float:
+        """The share of an answer's three-word phrases that it has already used, on average."""
+        return fmean(1 - len(set(phrases)) / len(phrases) for phrases in self._phrases)
+
+    @property
+    def variety(self) -> float:
+        """The share of three-word phrases that are distinct across the answers."""
+        distinct = [set(phrases) for phrases in self._phrases]
+        return len(set().union(*distinct)) / sum(map(len, distinct))
+
+    @property
+    def echo(self) -> float:
+        """The share of an answer's words that stand among the few before them, on average.
+
+        It hears "a fascinating story and a fascinating history", in which no phrase of three recurs.
+        """
+        texts = ([word for word in words if word.isalnum()] for words in self._words)
+        return fmean(
+            sum(word in words[max(0, at - ECHO_WINDOW) : at] for at, word in enumerate(words)) / max(1, len(words))
+            for words in texts
+        )
+
+    @cached_property
+    def _words(self) -> list[list[str]]:
+        return [_WORD.findall(answer.text.lower()) for answer in self.answers]
+
+    @cached_property
+    def _phrases(self) -> list[list[tuple[str, ...]]]:
+        return [[tuple(words[at : at + 3]) for at in range(max(1, len(words) - 2))] for words in self._words]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    prompts: Sequence[Prompt]
+    candidate: Side
+    baseline: Side
+
+    @cached_property
+    def margins(self) -> list[float]:
+        """The candidate's score less the baseline's. The same text is a tie, whatever rounding says."""
+        ours, theirs = self.candidate, self.baseline
+        rows = zip(ours.answers, theirs.answers, ours.scores, theirs.scores, strict=True)
+        return [0.0 if new.text == old.text else gained - lost for new, old, gained, lost in rows]
+
+    @property
+    def wins(self) -> int:
+        return sum(margin > 0 for margin in self.margins)
+
+    @property
+    def ties(self) -> int:
+        return sum(margin == 0 for margin in self.margins)
+
+    @property
+    def identical(self) -> bool:
+        return all(new.text == old.text for new, old in zip(self.candidate.answers, self.baseline.answers, strict=True))
+
+    @property
+    def win_rate(self) -> Interval:
+        return wilson((self.wins + self.ties / 2) / len(self.prompts), len(self.prompts))
+
+    def leads_at_equal_length(self) -> bool:
+        """Regress the margins on the differences in length: is what remains above 0, with 95% confidence?"""
+        new, old = (np.array([item.tokens for item in side.answers]) for side in (self.candidate, self.baseline))
+        lengths = np.column_stack([new - old, np.log(new / old)])
+        margins, constant = (
+            column - lengths @ np.linalg.lstsq(lengths, column)[0]
+            for column in (np.array(self.margins), np.ones(len(new)))
+        )
+        evidence, freedom = float(constant @ constant), len(new) - 3
+        if evidence < 1e-9 or freedom < 1:  # length and quality cannot be told apart
+            return False
+        lead = float(constant @ margins) / evidence
+        error = math.sqrt(float(((margins - lead * constant) ** 2).sum()) / freedom / evidence)
+        # The fit is never exact for a judge that goes by some other curve, so a sliver of a lead is none.
+        return lead - Z_95 * error > 0 and lead > MIN_LEAD_SHARE * abs(fmean(self.margins))
+
+
+class BestOf(NamedTuple):
+    """The SFT model's best of several answers, as the run's reward picks it."""
+
+    size: int
+    over_single: Comparison  # it, against one answer of the same model
+    beaten: Comparison  # the new model, against it
+
+    @classmethod
+    def of(cls, size: int, prompts: Sequence[Prompt], candidate: Side, single: Side, best: Side) -> "BestOf":
+        return cls(size, Comparison(prompts, best, single), Comparison(prompts, candidate, best))
+
+
+def trials_to_tell(rate: float) -> int:
+    """How many it takes to tell a true win rate of `rate` from one half."""
+    return math.ceil(((Z_95 / 2 + Z_POWER * math.sqrt(rate * (1 - rate))) / (rate - 0.5)) ** 2)
+
+
+def wilson(rate: float, trials: int) -> Interval:
+    """The 95% Wilson score interval, which stays honest near 0 and 1 and with few trials."""
+    spread = Z_95**2 / trials
+    centre = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    return Interval(rate, max(0.0, centre - half), min(1.0, centre + half))

@@ -1,0 +1,1 @@
+"""The registry's commands, repair, pruning and notifications."""

@@ -1,0 +1,133 @@
+"""What people do to a registry. Each function decides afresh if a run changes the registry first."""
+
+from packtrain.errors import BadInput
+from packtrain.lifecycle.candidates import candidate_of, version_of
+from packtrain.lifecycle.repair import verify
+from packtrain.plan.baseline import can_be_had
+from packtrain.plan.header import PlanHeader
+from packtrain.plan.latest import Latest
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.store.registry import Entry, Registry, Standing
+from packtrain.store.versions import Candidate, Origin, Version
+
+
+def import_model(registry: Registry, model: PinnedModel, forget_judge: bool) -> Entry | None:
+    artifacts = registry.artifacts
+    copy = model.copy_to(artifacts)
+
+    def decide(standing: Standing) -> Entry | None:
+        current, number = standing.current, standing.next_number
+        if current and current.model.checksum == copy.checksum and not forget_judge:
+            verify(current, artifacts)  # which mends it from the new copy
+            return None
+        # Without a judge, the next run would answer to its own data alone.
+        origin = Origin(base=model, judge=current.origin.judge if current and not forget_judge else None)
+        version = Version(version=number, model=copy, evaluation=None, origin=origin)
+        verify(version, artifacts)
+        return Entry(action="import", version=number, record=version)
+
+    return registry.change(decide)
+
+
+def promote(registry: Registry, number: int | None, run: str | None, force: bool) -> Entry | None:
+    """A version, or a run's model, or else the last run's."""
+    artifacts = registry.artifacts
+    plan = None if number else _plan_of(registry, run)
+    from_run = plan and _candidate(plan)
+
+    def decide(standing: Standing) -> Entry | None:
+        candidate = from_run or stored_version(registry, standing, number)
+        known = candidate if isinstance(candidate, Version) else standing.find(candidate.model)
+        if known and known == standing.current:
+            return None
+        if known and standing.has_served(known):
+            verify(known, artifacts)
+            return Entry(action="promote", version=known.version)
+        if plan and not run and not candidate.figures["passed"]:  # or habit would promote a bad week's model
+            raise BadInput(
+                f"The gate did not pass the last run's model: to overrule it, give `--run {plan.run}`. "
+                + candidate.figures["reason"]
+            )
+        if standing.is_past(candidate) and not force:
+            raise BadInput(
+                "That model was not compared with the version that is current now: run again, or give --force."
+            )
+        version = version_of(candidate, standing, artifacts)
+        return Entry(action="promote", version=version.version, record=version)
+
+    return registry.change(decide)
+
+
+def roll_back(registry: Registry, number: int | None, check: bool) -> Entry | None:
+    artifacts, left = registry.artifacts, registry.standing().current
+
+    def decide(standing: Standing) -> Entry | None:
+        require_versions(registry, standing)
+        if not number and standing.current != left:  # or two people's one rollback would go back twice
+            raise BadInput(f"`{registry.name}` has just been changed: see `packtrain models list {registry.name}`.")
+        if not number and len(standing.line) < 2:
+            raise BadInput(f"`{registry.name}` has no earlier version to go back to: import or promote another.")
+        if not number and standing.held and standing.moves[-1].action == "rollback":  # it may be the same one, retried
+            raise BadInput(
+                f"`{registry.name}` has been rolled back already, to version {standing.line[-1]}: "
+                f"to go further, name the version, such as {standing.line[-2]}."
+            )
+        target = stored_version(registry, standing, number or standing.line[-2])
+        if target == standing.current:
+            return None
+        if not standing.has_served(target):
+            raise BadInput(f"Version {target.version} has never been current: use `packtrain models promote`.")
+        if check or not artifacts.is_whole(target.model):
+            verify(target, artifacts)
+        return Entry(action="rollback", version=target.version)
+
+    return registry.change(decide)
+
+
+def release(registry: Registry) -> Entry | None:
+    def decide(standing: Standing) -> Entry | None:
+        current = find_version(registry, standing, None)
+        return Entry(action="release", version=current.version) if standing.held else None
+
+    return registry.change(decide)
+
+
+def require_versions(registry: Registry, standing: Standing) -> None:
+    if not standing.versions:
+        raise BadInput(f"{registry.store} has no model `{registry.name}`: check the name and --store.")
+
+
+def find_version(registry: Registry, standing: Standing, number: int | None) -> Version:
+    """By default the current one."""
+    require_versions(registry, standing)
+    if version := standing.versions.get(number) if number else standing.current:
+        return version
+    which = f"version {number}" if number else "current version"
+    raise BadInput(f"`{registry.name}` has no {which}: see `packtrain models list {registry.name}`.")
+
+
+def stored_version(registry: Registry, standing: Standing, number: int | None) -> Version:
+    version = find_version(registry, standing, number)
+    if version.origin.run and not can_be_had(version, registry.artifacts):  # an import may be copied again
+        raise BadInput(f"The files of version {version.version} have been pruned or lost: choose another.")
+    return version
+
+
+def _plan_of(registry: Registry, run: str | None) -> PlanHeader:
+    plan = PlanHeader.in_store(registry.store, run) if run else Latest(registry.store, registry.name).finished()
+    if plan is None or plan.name != registry.name:
+        which = f"run `{run}`" if run else "finished run"
+        raise BadInput(f"{registry.store} has no {which} of `{registry.name}`: check the names and --store.")
+    return plan
+
+
+def _candidate(plan: PlanHeader) -> Candidate:
+    if plan.is_whole and "evaluate" not in plan.fingerprints:
+        raise BadInput(f"The run {plan.run} is of a pipeline which has no gate: use `packtrain models import`.")
+    evaluation, artifacts = plan.artifact("evaluate"), plan.artifacts
+    if evaluation and artifacts.is_whole(evaluation):
+        merged = [step for step in plan.fingerprints if step.startswith("merge-")][-1]
+        model = plan.artifact(merged)
+        if model and model.checksum == evaluation.inputs.get(merged) and artifacts.is_whole(model):
+            return candidate_of(artifacts, model, evaluation)
+    raise BadInput(f"The run {plan.run} has no evaluated model in the store: run it again, to its end.")

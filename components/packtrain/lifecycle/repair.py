@@ -1,0 +1,55 @@
+"""Reading a registered model, and making it again if it is damaged.
+
+A merge is deterministic, and a version's adapters and base model are kept, so this takes no training.
+"""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from packtrain.errors import BadInput
+from packtrain.plan.baseline import lost
+from packtrain.plan.schema import Plan
+from packtrain.progress import say
+from packtrain.runtime.execute import execute
+from packtrain.store.artifacts import Artifacts
+from packtrain.store.documents import Damaged
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.store.versions import Candidate, Origin, Version
+
+
+def fetch_model(candidate: Candidate, artifacts: Artifacts, scratch: Path) -> Path:
+    with suppress(Damaged):
+        return artifacts.fetch(candidate.model, scratch)
+    folder = artifacts.folder(candidate.model)
+    say(f"  {folder} is missing or damaged, and is being made again.")
+    with suppress(Damaged, BadInput):  # BadInput: the base model's source has changed
+        _rebuild(candidate.origin, artifacts, scratch)
+        return artifacts.fetch(candidate.model, scratch)
+    if isinstance(candidate, Version):
+        raise Damaged(lost(candidate.version, str(folder)))
+    raise Damaged(f"{folder} is damaged: run again, and it will be rebuilt.")
+
+
+def verify(candidate: Candidate, artifacts: Artifacts) -> None:
+    with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
+        fetch_model(candidate, artifacts, Path(scratch))
+
+
+def fetch_copy(model: PinnedModel, artifacts: Artifacts, scratch: Path) -> Path:
+    """The store's copy of a model, which is taken from its source again if it is damaged."""
+    with suppress(Damaged):
+        return artifacts.fetch(model.copy_to(artifacts), scratch)
+    return artifacts.fetch(model.copy_to(artifacts), scratch)
+
+
+def _rebuild(origin: Origin, artifacts: Artifacts, scratch: Path) -> None:
+    fetch_copy(origin.base, artifacts, scratch)
+    if origin.run and (plan := Plan.in_store(artifacts.store, origin.run)):
+        plan.model = origin.base
+        merges = [step.name for step in plan.steps if step.component == "merge"]
+        for name in merges:
+            with suppress(Damaged):  # which withdraws it
+                if found := artifacts.find(name, plan.fingerprints[name]):
+                    artifacts.fetch(found, scratch)
+            execute(plan, name)

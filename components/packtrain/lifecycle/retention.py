@@ -1,0 +1,128 @@
+"""What in a store is still needed: by the versions that are kept, by recent runs, and by runs in progress."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import ClassVar
+
+from packtrain.plan.header import PLAN_FILE, RECIPE_FILE, PlanHeader
+from packtrain.runtime.summary import SUMMARY_FILE
+from packtrain.store.artifacts import Manifest
+from packtrain.store.documents import Damaged, Document
+from packtrain.store.hf.pinned_model import COPIES, PinnedModel
+from packtrain.store.location import Location
+from packtrain.store.registry import Registry, Standing
+from packtrain.store.versions import Version
+
+ABANDONED_AFTER = timedelta(days=30)  # for a run that never ended, since it or its steps last wrote anything
+
+Home = tuple[str, str]  # a step and a fingerprint
+
+
+class _Ending(Document):
+    """What is read of a run's summary."""
+
+    sealed: ClassVar[bool] = False
+    status: str
+
+
+@dataclass(frozen=True)
+class Keep:
+    versions: int
+    days: float
+
+
+@dataclass
+class Needs:
+    homes: set[Home] = field(default_factory=set)  # whatever is published there, and its checkpoints
+    attempts: set[str] = field(default_factory=set)  # published or not
+    runs: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> "Needs":
+        """`written` says when each home and each run last gained a file."""
+        needs = cls()
+        # Runs first: one that ends meanwhile has added its version by the time that the registry is read.
+        for plan in _kept_plans(store, keep, written):
+            needs._add_plan(plan)
+        for registry in Registry.all_in(store):
+            for version in _kept_versions(registry.checked_standing(), keep.versions):
+                needs._add_version(version)
+        return needs
+
+    def _add_plan(self, plan: PlanHeader) -> None:
+        self.runs.add(plan.run)
+        self.homes.update(plan.fingerprints.items())
+        self._add_copies(*plan.models)
+        for model in plan.models:
+            self._add_source(model, Location.of(plan.store))
+        self._add_artifacts(*plan.settled.values())
+        if plan.baseline and not (plan.folder / SUMMARY_FILE).is_file():
+            self._add_version(plan.baseline)
+
+    def _add_version(self, version: Version) -> None:
+        """With its reward model, and the adapters, base model and plan from which a damaged model is made again."""
+        origin, judge = version.origin, version.origin.judge
+        self._add_artifacts(version.model, version.evaluation, judge.files if judge else None)
+        self._add_copies(origin.base, judge.base if judge else None)
+        self.homes.update(home for home in origin.fingerprints.items() if not _is_quickly_made(home[0]))
+        self.runs.update(filter(None, [origin.run]))
+
+    def _add_artifacts(self, *manifests: Manifest | None) -> None:
+        for manifest in filter(None, manifests):
+            self.homes.add((manifest.step, manifest.fingerprint))
+            self.attempts.add(manifest.attempt)
+
+    def _add_source(self, model: PinnedModel, store: Location) -> None:
+        """A recipe's `model` may be an earlier run's result."""
+        if found := re.fullmatch(re.escape(str(store / "artifacts")) + "/([^/]+)/([^/]+)/([^/]+)", model.source):
+            self.homes.add((found[1], found[2]))
+            self.attempts.add(found[3])
+        if model.base:
+            self._add_source(model.base, store)
+
+    def _add_copies(self, *models: PinnedModel | None) -> None:
+        self.homes.update((COPIES, model.identity) for model in models if model)
+
+
+def _is_quickly_made(step: str) -> bool:
+    """Any other step is kept, so also one that only a later release knows."""
+    return step == "prepare" or step.startswith("merge-")
+
+
+def _kept_versions(standing: Standing, count: int) -> Iterator[Version]:
+    """The last ones, the current one, and the one that a rollback would go to."""
+    last = sorted(standing.versions, reverse=True)[:count]
+    return (standing.versions[number] for number in {*last, *standing.line[-2:]})
+
+
+def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> list[PlanHeader]:
+    """A name's last run and its last whole success are kept however old, so that the next repeats no work."""
+    now, kept, last = datetime.now(UTC), [], {}
+    runs = filter(None, (_read_run(store, folder) for folder in (store / "runs").children()))
+    for plan, status in sorted(runs, key=lambda run: run[0].time):
+        places: list[Home | str] = [plan.run, *([] if status else plan.fingerprints.items())]
+        idle = now - max(written.get(place, plan.time) for place in places)
+        if idle.total_seconds() < keep.days * 86_400 or (status is None and idle < ABANDONED_AFTER):
+            kept.append(plan)
+        last[plan.name, "run"] = plan
+        if status == "succeeded" and plan.is_whole:
+            last[plan.name, "success"] = plan
+    return [*kept, *last.values()]
+
+
+def _read_run(store: Location, folder: Location) -> tuple[PlanHeader, str | None] | None:
+    """Give a run's plan and how it ended. One that cannot be read may need anything, so that stops the pruning."""
+    plan, summary = folder / PLAN_FILE, folder / SUMMARY_FILE
+    if not any(file.is_file() and b"format_version" in file.read() for file in (folder / RECIPE_FILE, plan)):
+        return None  # another program's, or one that never had a plan
+    try:
+        if not (header := PlanHeader.in_store(store, folder.name)):
+            raise Damaged(f"{plan} is missing: ")
+        return header, _Ending.read(summary).status if summary.is_file() else None
+    except Damaged as error:
+        raise Damaged(
+            f"{str(error).rpartition(': ')[0]}, so nothing was removed: restore it, or if that run is over and made "
+            f"no version that you keep, delete {folder}."
+        ) from None

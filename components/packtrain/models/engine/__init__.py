@@ -1,0 +1,1 @@
+"""The forward pass over packed sequences, and the self-check of its fast paths."""

@@ -1,0 +1,1 @@
+"""Writing models: merging LoRA adapters, and dropping layers."""

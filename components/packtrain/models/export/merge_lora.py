@@ -1,0 +1,176 @@
+"""Folding an adapter into its model, as a plain Hugging Face folder, with one weight in memory at a time."""
+
+import copy
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft.tuners import lora
+from torch import Tensor
+
+from packtrain.config.sections import SamplingSettings
+from packtrain.errors import Failure
+from packtrain.models import full_finetune
+from packtrain.models.export.lazy_model import StoredModel, Weights
+from packtrain.models.export.streaming import adapted_layers, streamed
+from packtrain.models.hf.weight_files import file_readers
+
+_TOKENIZER_FILES = ("tokenizer*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json")
+_ROUNDED_AT_ONCE = 2**18  # numbers; rounding makes several copies of them
+
+
+@torch.no_grad()
+def merge(base: Path, adapter: Path | None, output: Path, probe: Sequence[int]) -> float:
+    """Write the merged model, and return how far its logits on `probe` are from the adapter's."""
+    model = StoredModel(base)
+    weights, expected = _as_trained(model, adapter, probe)
+    save_rounded(model, weights, output)
+    write_config(base, model.outline, output)
+    for file in {file for pattern in _TOKENIZER_FILES for file in base.glob(pattern) if file.is_file()}:
+        shutil.copyfile(file, output / file.name)
+    merged = StoredModel(output)
+    return check_logits(streamed(merged, merged.read), probe, expected, model.outline.dtype)
+
+
+def save_rounded(model: StoredModel, weights: Weights, output: Path) -> None:
+    generator = torch.Generator().manual_seed(0)
+    output.mkdir(parents=True, exist_ok=True)
+    model.save_with(lambda name: round_fairly(weights(name), model.outline.dtype, generator), output)
+
+
+def check_logits(model: Any, probe: Sequence[int], expected: Tensor, stored_format: torch.dtype) -> float:
+    """Both sides compute in float32, so all that may differ is the rounding of the weights to `stored_format`."""
+    errors = (logits_of(model, probe) - expected).abs().amax(dim=1)
+    # In a mixture, rounding can send a token to another expert. A fault of the files would show in most tokens.
+    rerouted = stored_format != torch.float32 and any(name.endswith("experts") for name, _ in model.named_modules())
+    error = float(errors.median() if rerouted else errors.max())
+    allowed = max(4 * torch.finfo(stored_format).eps, 1e-4) * float(expected.abs().max())
+    if not error <= allowed:
+        raise Failure(
+            f"The merged model's logits are {error:.3g} from the adapter's, and rounding to {stored_format} "
+            f"explains only {allowed:.3g}, so it was not stored."
+        )
+    return float(errors.max())
+
+
+def round_fairly(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
+    """Up or down, with the chances that keep the mean.
+
+    Rounding to the nearest would undo any change under half a step of the format, as most of PPO's are.
+    """
+    if weight.dtype == stored_format:
+        return weight
+    rounded = torch.empty(weight.shape, dtype=stored_format)
+    for part, exact in zip(*(side.flatten().split(_ROUNDED_AT_ONCE) for side in (rounded, weight)), strict=True):
+        part.copy_(_round_part(exact.float(), stored_format, generator))
+    return rounded
+
+
+def write_prompting(
+    folder: Path, chat_template: Any, eos_token: str, end_ids: Sequence[int], sampling: SamplingSettings
+) -> None:
+    """Make transformers and vLLM prompt, sample and stop as training and evaluation did."""
+    if isinstance(chat_template, dict):
+        chat_template = chat_template["default"]
+    tokenizer_file = folder / "tokenizer_config.json"
+    tokenizer = json.loads(tokenizer_file.read_bytes()) if tokenizer_file.exists() else {}
+    tokenizer |= {"chat_template": chat_template, "eos_token": tokenizer.get("eos_token") or eos_token}
+    tokenizer_file.write_text(json.dumps(tokenizer, indent=2))
+    generation = {
+        "do_sample": True,
+        "temperature": sampling.temperature,
+        "top_k": 0,  # transformers would otherwise take 50
+        "top_p": 1.0,
+        "max_new_tokens": sampling.max_new_tokens,
+        "eos_token_id": list(end_ids),
+        "pad_token_id": end_ids[0],
+    }
+    start = json.loads((folder / "config.json").read_bytes()).get("decoder_start_token_id")
+    generation |= {} if start is None else {"decoder_start_token_id": start}
+    (folder / "generation_config.json").write_text(json.dumps(generation, indent=2))
+
+
+def _as_trained(model: StoredModel, trained: Path | None, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+    if trained is None:
+        return model.read, logits_of(streamed(model, model.read), probe)
+    return (_fully_trained if (trained / full_finetune.WEIGHTS_FILE).exists() else _folded)(model, trained, probe)
+
+
+def _folded(model: StoredModel, adapter: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+    """The model's weights with the adapter's in them, and the logits that they must keep."""
+    adapted = streamed(model, model.read, adapter)
+    layers = adapted_layers(adapted)
+
+    def weights(name: str) -> Tensor:
+        weight = model.read(name)
+        return _lora_delta(layers[name]).add_(weight) if name in layers else weight
+
+    expected = logits_of(adapted, probe)
+    check_logits(streamed(model, weights), probe, expected, torch.float32)  # strictly, while no rounding hides a fault
+    return weights, expected
+
+
+def _lora_delta(layer: Any) -> Tensor:
+    if not isinstance(layer, lora.Linear):  # stacked experts
+        delta: Tensor = layer.get_delta_weight("default")
+        return delta
+    delta = reproducible_matmul(*(layer.get_parameter(f"lora_{part}.default.weight") for part in "BA"))
+    return (delta.T if layer.fan_in_fan_out else delta).mul_(layer.scaling["default"])
+
+
+def reproducible_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply float32 matrices to the same bits on every CPU, so that a merge that is lost can be made again.
+
+    Each BLAS sums in its own order. This adds term by term, as most of them do, with products exact in float64.
+    """
+    result, terms = torch.zeros(len(left), right.shape[1]), right.double()
+    rows = max(1, _ROUNDED_AT_ONCE // 4 // right.shape[1])  # which stay in the CPU's cache
+    for total, factors in zip(result.split(rows), left.double().split(rows), strict=True):
+        exact = total.double()
+        for column, row in zip(factors.T, terms, strict=True):
+            total.copy_(exact.addr_(column, row))
+            exact.copy_(total)
+    return result
+
+
+def _fully_trained(model: StoredModel, trained: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+    """The weights that full fine-tuning has left, and the logits that they must keep."""
+    learnt = {model.original(name): read for name, read in file_readers(trained / full_finetune.WEIGHTS_FILE).items()}
+    if strange := [name for name in learnt if name not in model]:
+        raise Failure(f"The trained weight `{strange[0]}` has no place in the base model: train on this one again.")
+
+    def weights(name: str) -> Tensor:
+        return learnt[name]() if name in learnt else model.read(name)
+
+    return weights, logits_of(streamed(model, weights), probe)
+
+
+def _round_part(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
+    nearest = weight.to(stored_format)
+    remainder = weight - nearest.float()
+    if not remainder.any():
+        return nearest
+    beyond = nearest.nextafter(torch.where(remainder > 0, torch.inf, -torch.inf).to(stored_format))
+    chance = remainder / (beyond.float() - nearest.float())
+    return torch.where(torch.rand(weight.shape, generator=generator) < chance, beyond, nearest)
+
+
+def write_config(base: Path, model: Any, output: Path) -> None:
+    if json.loads((base / "config.json").read_bytes())["model_type"] == model.config.model_type:
+        # The base's own file: transformers 5 would save `rope_parameters`, which version 4 silently ignores.
+        shutil.copyfile(base / "config.json", output / "config.json")
+    else:  # the base also sees images, and only its text model was loaded
+        config = copy.deepcopy(model.config)
+        config.architectures, config.dtype = [type(model).__name__], model.dtype
+        config.save_pretrained(output)
+
+
+@torch.no_grad()
+def logits_of(model: Any, probe: Sequence[int]) -> Tensor:
+    ids = torch.tensor([probe])
+    answer = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
+    scores: Tensor = model.eval()(input_ids=ids, **answer, use_cache=False).logits[0]
+    return scores

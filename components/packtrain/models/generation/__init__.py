@@ -1,0 +1,1 @@
+"""Sampling: the KV cache, prefill, decode and continuous batching."""

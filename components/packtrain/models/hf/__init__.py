@@ -1,0 +1,1 @@
+"""Loading transformers' models, and what differs between their families."""

@@ -1,0 +1,1 @@
+"""Checkpoints that need remote code, converted to transformers' own architectures."""

@@ -1,0 +1,78 @@
+"""Named LoRA adapters on one frozen model, kept by peft and stored in its format."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from safetensors.torch import save_file
+from transformers.pytorch_utils import Conv1D
+
+from packtrain.config.sections import LoraSettings
+from packtrain.errors import BadInput, first_line
+from packtrain.models.hf.families import Family, lora_targets
+from packtrain.models.hf.loading import layer_names
+
+
+@contextmanager
+def _refusing_targets() -> Iterator[None]:
+    """peft knows some layers whose weights a model reads without calling them."""
+    try:
+        yield
+    except ValueError as error:
+        reason = first_line(error).partition(". ")[0]
+        raise BadInput(f"An adapter cannot be put on these layers ({reason}): change `lora.targets`.") from None
+
+
+class Adapters:
+    def __init__(self, model: Any, family: Family) -> None:
+        self._model, self._family = model, family
+        self.layers = layer_names(model)  # those that an adapter may target
+        self._transposed = any(isinstance(module, Conv1D) for module in model.modules())
+        self._peft: Any = None
+        self._parameters: dict[str, list[torch.nn.Parameter]] = {}
+
+    def add(self, name: str, lora: LoraSettings, seed: int) -> None:
+        config = LoraConfig(
+            r=lora.rank,
+            lora_alpha=lora.alpha,
+            target_modules=lora_targets(self._family, self.layers, lora.targets),
+            fan_in_fan_out=self._transposed,
+        )
+        with torch.random.fork_rng(devices=[]), _refusing_targets():
+            torch.manual_seed(seed)
+            if self._peft is None:
+                self._peft = get_peft_model(self._model, config, name)
+            else:
+                self._peft.add_adapter(name, config)
+        self._enrol(name)
+
+    def load(self, name: str, folder: Path) -> None:
+        options: dict[str, Any] = {"is_trainable": True, "torch_device": "cpu"}  # or every rank would load onto GPU 0
+        if self._peft is None:
+            self._peft = PeftModel.from_pretrained(self._model, folder, name, **options)
+        else:
+            self._peft.load_adapter(folder, name, **options)
+        self._enrol(name)
+
+    def save(self, name: str, folder: Path) -> None:
+        config = copy.copy(self._peft.peft_config[name])
+        config.base_model_name_or_path = None  # a path on this machine
+        config.target_modules = sorted(config.target_modules)
+        config.save_pretrained(folder)
+        weights = get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
+        save_file(weights, folder / "adapter_model.safetensors")
+
+    def parameters(self, name: str) -> list[torch.nn.Parameter]:
+        return list(self._parameters[name])
+
+    def _enrol(self, name: str) -> None:
+        """peft freezes all adapters but one. Here each is named when it is used, so all may stay trainable."""
+        ends = f".lora_A.{name}.weight", f".lora_B.{name}.weight"
+        self._parameters[name] = [weight for path, weight in self._model.named_parameters() if path.endswith(ends)]
+        for weights in self._parameters.values():
+            for weight in weights:
+                weight.requires_grad_()

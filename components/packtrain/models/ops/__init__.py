@@ -1,0 +1,1 @@
+"""Attention, logprobs, fused LoRA, quantization and other kernels."""

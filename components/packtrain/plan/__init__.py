@@ -1,0 +1,1 @@
+"""A run's graph, stored plan, fingerprints and validation. Nothing here imports torch."""

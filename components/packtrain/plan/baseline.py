@@ -1,0 +1,19 @@
+"""Whether a registered version's files can still be had, since a run needs them for its baseline."""
+
+from packtrain.plan.graph import ADAPTERS
+from packtrain.store.artifacts import Artifacts
+from packtrain.store.versions import Version
+
+
+def can_be_had(version: Version, artifacts: Artifacts) -> bool:
+    """As far as can be told without reading any weights."""
+    adapters = [artifacts.find(*home) for home in version.origin.fingerprints.items() if home[0] in ADAPTERS]
+    can_be_merged = bool(adapters) and all(found and artifacts.is_whole(found) for found in adapters)
+    return artifacts.is_whole(version.model) or can_be_merged
+
+
+def lost(version: int, what: str) -> str:
+    return (
+        f"Version {version} is missing or damaged, and cannot be made again: restore {what}, "
+        "or put another in its place with `packtrain models rollback` or `import`."
+    )

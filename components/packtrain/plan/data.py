@@ -1,0 +1,56 @@
+"""A plan's data, as `prepare` and `check` read it."""
+
+from packtrain.data.dedup import Feed
+from packtrain.data.files.resolve import can_change
+from packtrain.data.mixture import Mixture
+from packtrain.data.source import recognise
+from packtrain.errors import BadInput
+from packtrain.plan.schema import PinnedFile, Plan
+from packtrain.plan.validate import check_splits
+from packtrain.progress import say
+from packtrain.store.location import Location
+
+Shares = dict[str, dict[str, int]]  # split → unit → how many
+
+
+def mixture_of(plan: Plan) -> Mixture:
+    return Mixture([feed_of(plan, file) for file in plan.data], plan.stages, plan.recipe.system)
+
+
+def shares_of(plan: Plan) -> Shares:
+    """As `prepare` has found them, or else from reading all the data without tokenizing it."""
+    if prepared := plan.artifacts.find("prepare", plan.fingerprints["prepare"]):
+        return dict(prepared.metrics["shares"])
+    mixture = mixture_of(plan)
+    for _ in mixture:
+        pass
+    tell_findings(mixture)
+    check_splits(
+        plan,
+        {split: sum(amounts.values()) for split, amounts in mixture.shares.items()},
+        mixture.gathering.tally.dropped,
+    )
+    return mixture.shares
+
+
+def check_unchanged(plan: Plan, mixture: Mixture) -> None:
+    read = {str(feed.reader.file) for feed in mixture.gathering.files_read}
+    for file in plan.data:
+        place = Location.of(file.uri)
+        if file.uri in read and can_change(place) and place.checksum() != file.sha256:
+            raise BadInput(f"{file.uri} has changed since this run began: run again.")
+
+
+def tell_findings(mixture: Mixture) -> None:
+    tally = mixture.gathering.tally
+    for reason, count in tally.dropped.items():
+        say(f"  Dropped {count:,}: {tally.describe(reason)}")
+    for remark in mixture.remarks():
+        say(f"  {remark}")
+
+
+def feed_of(plan: Plan, pinned: PinnedFile) -> Feed:
+    file, source = Location.of(pinned.uri), plan.recipe.data[pinned.source]
+    if not file.is_file():
+        raise BadInput(f"{pinned.uri} has gone since this run began: run again.")
+    return Feed(recognise(file, source), source, frozenset(pinned.uses))

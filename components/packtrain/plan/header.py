@@ -1,0 +1,75 @@
+"""The part of a stored plan that `prune`, `promote` and `check` read, whichever release wrote its recipe."""
+
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from packtrain.store.artifacts import Artifacts, Manifest
+from packtrain.store.documents import Document
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.store.location import Location
+from packtrain.store.versions import Version
+
+PLAN_FILE = "plan.json"
+RECIPE_FILE = "recipe.yaml"
+
+
+class StoredRun(Document):
+    # The first release's `prune` takes a plan whose recipe it cannot validate for absent, but stops at a newer format.
+    format_version: int = 2
+    run: str
+    store: str
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    baseline: Version | None  # None: the SFT model
+    fingerprints: dict[str, str] = {}  # of the run's steps, in their order
+    facts: dict[str, dict[str, Any]] = {}  # step → the settings that its fingerprint hashes; format 1 has none
+    settled: dict[str, Manifest] = {}  # artifacts that stand, whatever their steps' fingerprints are now
+
+    @property
+    def folder(self) -> Location:
+        return Location.of(self.store) / "runs" / self.run
+
+    @property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(Location.of(self.store))
+
+    @classmethod
+    def of_run(cls, folder: Location) -> Self:
+        return cls.read(folder / PLAN_FILE)
+
+    @classmethod
+    def in_store(cls, store: Location, run: str) -> Self | None:
+        """Read an earlier run's plan, unless it is gone. The store may have been moved since."""
+        try:
+            return cls.of_run(store / "runs" / run).model_copy(update={"store": str(store)})
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def artifact(self, step: str) -> Manifest | None:
+        if step in self.settled or step not in self.fingerprints:
+            return self.settled.get(step)
+        return self.artifacts.find(step, self.fingerprints[step])
+
+
+class DataFile(BaseModel):
+    uri: str
+
+
+class PlanHeader(StoredRun):
+    name: str
+    is_whole: bool  # it runs its pipeline to the end
+    models: list[PinnedModel]  # the base model first
+    data: list[DataFile]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if stored["format_version"] > 1:
+            return stored
+        last_step = {"sft": "merge-sft", "distill": "merge-distill"}.get(stored["recipe"]["pipeline"], "promote")
+        return stored | {
+            "name": stored["recipe"]["name"],
+            "is_whole": last_step in stored["fingerprints"],
+            "models": [stored[key] for key in ("model", "classifier", "reward_model", "teacher") if stored.get(key)],
+        }

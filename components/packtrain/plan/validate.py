@@ -1,0 +1,87 @@
+"""What is refused before any training starts."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from packtrain.config.recipe import Format, Source, Stage
+from packtrain.data.splits import FED_BY, Split, default_uses
+from packtrain.errors import BadInput
+from packtrain.plan.baseline import can_be_had, lost
+from packtrain.plan.schema import Plan
+from packtrain.plan.validate_models import check_models
+from packtrain.store.location import Location
+
+_NEEDS: dict[Stage, str] = {
+    "sft": "answers",
+    "reward": "pairs",
+    "judge": "pairs",
+    "ppo": "prompts",
+    "evaluate": "prompts",
+}
+
+
+def check_store(store: Location) -> None:
+    """On an object store, asking also finds a wrong key or a missing bucket."""
+    for place in [store, *map(Location.of, Path(store.path).parents if store.is_local else ())]:
+        if place.is_file():
+            raise BadInput(f"{place} is a file: give --store a folder.")
+
+
+def check_create_only(folder: Location) -> None:
+    """Some servers accept a conditional put and overwrite all the same, and racing runs would then lose versions."""
+    probe = folder / "probe"
+    probe.write(b"first")
+    overwritten = probe.create(b"second")
+    probe.remove()
+    if overwritten:
+        raise BadInput(f"The server of {folder} ignores `If-None-Match`, which a store needs: use one that has it.")
+
+
+def check_use(file: Location, use: Collection[Stage], layout: Format) -> None:
+    if "evaluate" in use and len(set(use)) > 1:
+        raise BadInput(f"{file} cannot be both a test set and trained on: give `evaluate` alone in its `use`.")
+    for stage in use:
+        if default_uses(layout).isdisjoint(FED_BY[stage]):
+            raise BadInput(f"{file} has no {_NEEDS[stage]}, which `{stage}` needs: take `{stage}` out of its `use`.")
+
+
+def check_min_score(source: Source, layouts: Collection[Format]) -> None:
+    if source.min_score is not None and "rated-answers" not in layouts:
+        raise BadInput(
+            f"{source.uri} has no scores for `min_score`: name their field, as in `columns: {{score: FIELD}}`."
+        )
+
+
+def check_plan(plan: Plan) -> None:
+    if plan.recipe.pipeline == "sft" and plan.recipe.sft.skip:
+        raise BadInput("`sft.skip` leaves the sft pipeline nothing to train: remove it.")
+    if not plan.data:
+        raise BadInput("No data is given: pass --data FILE, or list files under `data` in the recipe.")
+    uses = {use for file in plan.data for use in file.uses}
+    for stage in plan.stages_of(plan.steps):
+        if uses.isdisjoint(FED_BY[stage]):
+            cure = f"add one that has {_NEEDS[stage]}, with no `use` or `use: [{stage}]`"
+            if _NEEDS[stage] == "prompts" and any(file.format == "text" for file in plan.data):
+                cure += ", and with `format: prompts` if it has one on each line"
+            raise BadInput(f"No source feeds `{stage}`: {cure}.")
+    check_models(plan)
+    if plan.baseline and "evaluate" in plan.stages_of(plan.steps) and not can_be_had(plan.baseline, plan.artifacts):
+        raise BadInput(lost(plan.baseline.version, plan.baseline.uri(plan.artifacts)))
+
+
+def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Mapping[str, int] | None = None) -> None:
+    for stage in plan.stages_of(plan.steps):
+        sides = {"ppo": (False,), "evaluate": (True,)}.get(stage, (False, True))
+        for held_out in sides:
+            if not sizes.get(str(Split(stage, held_out))):
+                lacking = f"held-out {_NEEDS[stage]}" if held_out else f"{_NEEDS[stage]} to train on"
+                cure = "give more distinct prompts or text (a tenth is held out, and the stages share the rest)"
+                if stage == "reward" and any("judge" in file.uses for file in plan.data):
+                    cure = f"give it pairs whose prompts are not in the judge's source, or {cure}"
+                if _NEEDS[stage] == "pairs" and any(file.format == "rated-answers" for file in plan.data):
+                    cure = f"give it ratings of several answers to one prompt, which make pairs, or {cure}"
+                if any("max_length" in reason for reason in dropped or ()):
+                    cure = f"raise `max_length`, which dropped some, or {cure}"
+                if not held_out and any("also held out" in reason for reason in dropped or ()):
+                    cure = f"take off `group`, under which a prompt that recurs is held out wherever it is, or {cure}"
+                raise BadInput(f"`{stage}` is left with no {lacking}: {cure}.")

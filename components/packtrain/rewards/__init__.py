@@ -1,0 +1,1 @@
+"""Whatever scores an answer, as PPO's reward or as the judge."""

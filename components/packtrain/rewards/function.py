@@ -1,0 +1,120 @@
+"""The user's own reward: a Python function that is installed where the steps run, or in the working directory."""
+
+import hashlib
+import inspect
+import math
+import pkgutil
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+from packtrain.errors import BadInput, Failure, first_line
+from packtrain.progress import say, waiting
+from packtrain.redaction import redact
+from packtrain.store.location import Location
+from packtrain.time_limit import Overdue, time_limit
+from packtrain.types import Prompt
+
+_Function = Callable[[list[str], list[str]], Any]
+
+
+def checksum(path: str, timeout: float) -> str:
+    """Of the module that is named and the one that defines the function, so that a change to either trains again."""
+    modules = inspect.getmodule(_find(path, timeout)), sys.modules[path.partition(":")[0]]
+    files = dict.fromkeys(file for module in modules if (file := getattr(module, "__file__", None)))
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
+
+
+class RewardFunction:
+    def __init__(self, path: str, pinned: str, timeout: float, error_file: Location) -> None:
+        if checksum(path, timeout) != pinned:
+            raise BadInput(f"The module of `{path}` has changed since its run began: run again.")
+        self._path, self._function = path, _find(path, timeout)
+        self._timeout, self._error_file = timeout, error_file
+
+    def __call__(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> list[float]:
+        texts = ["\n\n".join(turn.content for turn in prompt) for prompt in prompts]
+        # Neither failure is bad input, since a service that it asks may be back by the next try.
+        try:
+            with _users_code(f"`{self._path}` to score {len(answers):,} answers", self._timeout):
+                given = self._function(texts, list(answers))
+                given = list(given) if isinstance(given, Iterator) else given  # which runs its code too
+        except Overdue as error:
+            _print_stack(error)
+            raise Failure(_overdue(f"`{self._path}`", self._timeout)) from None
+        except Exception as error:
+            raise self._failure(error) from None
+        try:
+            return _scores(given, len(answers))
+        except ValueError as fault:
+            raise BadInput(
+                f"`{self._path}` did not return a finite number for each of {len(answers)} answers ({fault}): mend it."
+            ) from None
+
+    def _failure(self, error: Exception) -> Failure:
+        """Its message may quote a prompt or an answer, so that goes only to the store."""
+        _print_stack(error)
+        raised = f"`{self._path}` raised {type(error).__name__}"
+        with suppress(Failure, OSError):
+            self._error_file.write(redact("".join(traceback.format_exception(error))).encode(errors="replace"))
+            return Failure(f"{raised}, whose message is in {self._error_file}: mend it.")
+        return Failure(f"{raised}: mend it.")
+
+
+def _print_stack(error: BaseException) -> None:
+    say(redact("".join(traceback.format_tb(error.__traceback__))).rstrip(), every_rank=True)
+
+
+def _overdue(what: str, timeout: float) -> str:
+    return f"{what} did not return within {timeout:g} seconds: mend it, or raise `reward.timeout`."
+
+
+def _scores(given: Any, count: int) -> list[float]:
+    if isinstance(given, Mapping | Set | str) or not isinstance(given, Iterable):
+        raise ValueError(f"it gave a {type(given).__name__}, and no list")
+    try:
+        scores = [float(score.item() if hasattr(score, "item") else score) for score in given]
+    except (TypeError, ValueError, RuntimeError):  # the error may quote an answer
+        raise ValueError("an item is not one number") from None
+    if len(scores) != count:
+        raise ValueError(f"it gave {len(scores)}")
+    if not all(map(math.isfinite, scores)):
+        raise ValueError("it gave NaN or infinity")
+    return scores
+
+
+def _find(path: str, timeout: float) -> _Function:
+    if ":" not in path or ".py:" in path:
+        raise BadInput(f"`reward.function` cannot be `{path}`: write MODULE:FUNCTION, as in rewards:score.")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # last, so that no file there shadows a library
+    try:
+        with _users_code(f"the import of `{path}`", timeout):
+            function: _Function = pkgutil.resolve_name(path)
+        inspect.signature(function).bind([], [])
+    except Overdue:
+        raise Failure(_overdue(f"The import of `{path}`", timeout)) from None
+    except Exception as error:  # the module may raise anything
+        absent = isinstance(error, ModuleNotFoundError)
+        cure = "put that module in the working directory or, for a cluster, in the image" if absent else "mend it"
+        raise BadInput(f"`{path}` cannot be called with prompts and answers ({first_line(error)}): {cure}.") from None
+    return function
+
+
+@contextmanager
+def _users_code(what: str, timeout: float) -> Iterator[None]:
+    with_gradients = "torch" not in sys.modules or sys.modules["torch"].is_grad_enabled()  # `plan` starts without torch
+    try:
+        with redirect_stdout(sys.stderr), waiting(what), time_limit(timeout):
+            yield
+    except SystemExit as leaving:
+        if leaving.code == 128 + signal.SIGTERM:  # ours
+            raise
+        raise RuntimeError("it exits, as a script does") from leaving
+    finally:
+        if torch := sys.modules.get("torch"):
+            torch.set_grad_enabled(with_gradients)  # scoring code often turns them off for the whole process

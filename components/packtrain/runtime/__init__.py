@@ -1,0 +1,1 @@
+"""Running one step: its context, reuse, torchrun and status."""

@@ -1,0 +1,58 @@
+"""What a step's function is given: its plan, its inputs as local folders, and a folder for its output."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from packtrain.config.recipe import Recipe
+from packtrain.plan.schema import Plan
+from packtrain.store.artifacts import Manifest
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.training.hooks import Hooks
+
+Result = TypeVar("Result")
+
+
+class Crew:
+    """The processes that do a step: here, one. Several all run the step's function, and make these calls together."""
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one whose output is stored."""
+        return True
+
+    def once(self, fetch: Callable[[], Path]) -> Path:
+        """For all that share a disk."""
+        return fetch()
+
+    def by_leader(self, act: Callable[[], Result]) -> Result:
+        return act()
+
+
+@dataclass(frozen=True)
+class Workspace:
+    step: str
+    plan: Plan
+    inputs: Mapping[str, Manifest]
+    scratch: Path
+    hooks: Hooks
+    crew: Crew
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.plan.recipe
+
+    @property
+    def output(self) -> Path:
+        return self.scratch / "output"
+
+    def fetch(self, step: str) -> Path:
+        return self.fetch_artifact(self.inputs[step])
+
+    def fetch_artifact(self, manifest: Manifest) -> Path:
+        return self.crew.once(partial(self.plan.artifacts.fetch, manifest, self.scratch))
+
+    def model(self, pinned: PinnedModel, weights: bool = True) -> Path:
+        return self.crew.once(partial(pinned.fetch, self.scratch, weights, self.plan.artifacts))

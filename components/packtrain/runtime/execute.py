@@ -1,0 +1,96 @@
+"""Running one step of a plan: reuse its artifact, or make and publish it."""
+
+import importlib
+import tempfile
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from packtrain.plan.graph import Step
+from packtrain.plan.schema import Plan, as_read_by
+from packtrain.runtime.context import Crew, Workspace
+from packtrain.store.artifacts import Manifest
+from packtrain.store.backends.disk_full import naming_full_disk
+from packtrain.store.checkpoints import Checkpoints
+from packtrain.store.documents import Damaged, Metrics
+from packtrain.store.versions import REPORT
+from packtrain.tracking.client import Log, Subject, tracking
+from packtrain.training.hooks import Hooks
+
+REPORT_WITHOUT_SAMPLES = "report-without-samples.html"
+
+
+class StepResult(BaseModel):
+    uri: str
+    reused: bool
+    seconds: float = 0
+    metrics: Metrics
+
+    @classmethod
+    def of_plan(cls, plan: Plan) -> "StepResult":
+        return cls(uri=str(plan.folder), reused=False, metrics={"files": len(plan.data)})
+
+
+def figures(metrics: Metrics) -> dict[str, int | float]:
+    return {name: value for name, value in metrics.items() if type(value) in (int, float)}
+
+
+def execute(plan: Plan, name: str) -> StepResult:
+    return reuse(plan, name) or make(plan, name, Crew())
+
+
+def reuse(plan: Plan, name: str) -> StepResult | None:
+    inputs = _inputs(plan, plan.step(name))
+    found = plan.settled.get(name) or plan.artifacts.reusable(name, plan.fingerprints[name], inputs)
+    return _deliver(plan, found, reused=True) if found else None
+
+
+def _deliver(plan: Plan, manifest: Manifest, reused: bool) -> StepResult:
+    if REPORT in manifest.files:
+        (plan.folder / REPORT).write(plan.artifacts.read(manifest, REPORT))
+    return StepResult(uri=str(plan.artifacts.folder(manifest)), reused=reused, metrics=manifest.metrics)
+
+
+def _inputs(plan: Plan, step: Step) -> dict[str, Manifest]:
+    inputs = {}
+    for name in step.needs:
+        manifest = plan.settled.get(name) or plan.artifacts.find(name, plan.fingerprints[name])
+        if manifest is None:
+            raise Damaged(f"The store has no artifact from `{name}`: run again to rebuild it.")
+        inputs[name] = manifest
+    for name in inputs.keys() - plan.settled.keys():
+        for source, manifest in as_read_by(plan.step(name), inputs).items():
+            if inputs[name].inputs.get(source, manifest.checksum) != manifest.checksum:
+                raise Damaged(f"Another run has rebuilt `{source}` since `{name}` was made from it: run again.")
+    return as_read_by(step, inputs)
+
+
+def make(plan: Plan, name: str, crew: Crew) -> StepResult:
+    step, fingerprint = plan.step(name), plan.fingerprints[name]
+    inputs = crew.by_leader(lambda: _inputs(plan, step))
+    checkpoints = Checkpoints(plan.artifacts, name, fingerprint, inputs)
+    # Imported only now: torch takes seconds, and a step that is reused does not need it.
+    component = importlib.import_module(f"packtrain.steps.{step.component}")
+    with (
+        tempfile.TemporaryDirectory(prefix="packtrain-") as scratch,
+        naming_full_disk(Path(scratch), plan.artifacts.store),
+        _tracking(plan, step, Path(scratch), crew) as log,
+    ):
+        work = Workspace(name, plan, inputs, Path(scratch), Hooks(checkpoints, plan.recipe.checkpoint_every, log), crew)
+        work.output.mkdir()
+        metrics = component.run(work)
+
+        def publish() -> StepResult:
+            manifest = plan.artifacts.publish(name, fingerprint, inputs, work.output, metrics)
+            checkpoints.clear()
+            log({f"final/{key}": value for key, value in figures(metrics).items()}, metrics.get("steps", 0))
+            return _deliver(plan, manifest, reused=False)
+
+        return crew.by_leader(publish)
+
+
+def _tracking(plan: Plan, step: Step, scratch: Path, crew: Crew) -> AbstractContextManager[Log]:
+    settings = {key: value for key, value in plan.recipe.flat().items() if key != "data"}
+    subject = Subject(plan.recipe.name, plan.run, step.name, settings, plan.folder / "tensorboard" / step.name)
+    return tracking(plan.recipe.trackers if step.pool == "gpu" and crew.leads else (), subject, scratch)

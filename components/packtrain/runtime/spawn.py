@@ -1,0 +1,30 @@
+"""One step in a process of its own, which may start more as its ranks."""
+
+import json
+import subprocess
+import sys
+import time
+
+from packtrain.errors import BadInput, Failure, RankLost, how_it_ended
+from packtrain.progress import waiting
+from packtrain.runtime.execute import StepResult
+
+
+def run_step(name: str, *arguments: str) -> StepResult:
+    started = time.monotonic()
+    # -P keeps the working directory off the import path, where a user's file could shadow a library.
+    command = [sys.executable, "-P", "-m", "packtrain.runtime", name, *arguments]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            output, _ = process.communicate()
+        finally:
+            process.terminate()  # if this process is being stopped, the step must not train on without it
+            with waiting(f"`{name}` to store its checkpoint"):
+                process.wait()
+    reply = json.loads(output.splitlines()[-1]) if output.endswith("}\n") else {}
+    if process.returncode == 0:
+        return StepResult(**reply | {"seconds": round(time.monotonic() - started, 2)})
+    if "error" in reply:
+        kinds = {kind.exit_status: kind for kind in (BadInput, RankLost)}
+        raise kinds.get(process.returncode, Failure)(reply["error"])
+    raise Failure(f"The step `{name}` {how_it_ended(process.returncode)}: run again to go on from the last checkpoint.")

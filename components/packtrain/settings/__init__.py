@@ -1,1 +1,0 @@
-"""The recipe: what to train."""

@@ -1,0 +1,73 @@
+"""A model's or an adapter's repository on the Hugging Face Hub. Offline, the hub's cache answers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from packtrain.errors import BadInput, Failure
+from packtrain.json_files import ADAPTER_CONFIG
+from packtrain.progress import waiting
+from packtrain.store.backends.errors import hub_failure
+from packtrain.store.hf import model_files as layout
+from packtrain.store.hf.integrity import loaded_weights
+
+
+def resolve(name: str, revision: str | None) -> tuple[str, bool]:
+    """Give the revision's commit, and whether it holds an adapter."""
+    cached = _either_config(name, revision).parent
+    commit, listed = cached.name, _listing(name, cached.name)
+    if listed is not None:  # the cache need not hold every shard yet
+        needed = layout.needed(listed, f"`{name}`")
+        loaded_weights(name, needed, lambda index: download(name, commit, index).read_bytes())
+    return commit, layout.is_adapter(listed or [file.name for file in cached.iterdir()])
+
+
+def download(name: str, revision: str | None, file: str) -> Path:
+    """Fetch one file into the cache, where its folder is named after the commit."""
+    with _hub(name) as hub:
+        return Path(hub.hf_hub_download(name, file, revision=revision))
+
+
+def snapshot(name: str, commit: str, weights: bool, adapter: bool) -> tuple[Path, list[str]]:
+    """Fetch the files that count, and give their names too, since the cache's folder may hold more."""
+    small = layout.ADAPTER_SMALL_FILES if adapter else layout.MODEL_SMALL_FILES
+    with _hub(name) as hub:
+        for pattern in layout.ADAPTER_FORMATS if adapter else layout.WEIGHT_FORMATS:
+            wanted = [*small, pattern] if weights or adapter else list(small)
+            found = Path(hub.snapshot_download(name, revision=commit, allow_patterns=wanted, ignore_patterns="*/*"))
+            if pattern not in wanted or any(found.glob(pattern)):
+                return found, layout.matching([file.name for file in found.iterdir() if file.is_file()], *wanted)
+    raise BadInput(f"`{name}` has no safetensors or PyTorch weights: choose a transformers model.")
+
+
+def _either_config(name: str, revision: str | None) -> Path:
+    with _hub(name) as hub:
+        try:
+            return Path(hub.hf_hub_download(name, "config.json", revision=revision))
+        except hub.errors.EntryNotFoundError as error:
+            # After an outage only the cache is asked, or the wait would be twice as long.
+            answered = isinstance(error, hub.errors.RemoteEntryNotFoundError)
+            with suppress(hub.errors.EntryNotFoundError):
+                return Path(hub.hf_hub_download(name, ADAPTER_CONFIG, revision=revision, local_files_only=not answered))
+            raise
+
+
+def _listing(name: str, commit: str) -> list[str] | None:
+    """List the repository's top folder, if the hub answers."""
+    with suppress(Failure), _hub(name) as hub:
+        info = hub.model_info(name, revision=commit, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        return [file.rfilename for file in info.siblings or () if "/" not in file.rfilename] or None
+    return None
+
+
+@contextmanager
+def _hub(name: str) -> Iterator[Any]:
+    import huggingface_hub  # half a second, which a step that is reused need not spend
+
+    try:
+        with waiting("the Hugging Face Hub"):
+            yield huggingface_hub
+    except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
+        opening = f"The model `{name}` is no folder here, and the Hugging Face Hub did not give it"
+        raise hub_failure(error, opening) from None

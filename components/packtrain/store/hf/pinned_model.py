@@ -1,0 +1,177 @@
+"""A model or a PEFT adapter on the hub, in a folder or at a URI, pinned to exact content."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from packtrain.errors import BadInput, loading
+from packtrain.json_files import ADAPTER_CONFIG, BASE_FOLDER
+from packtrain.store.artifacts import Artifacts, Manifest
+from packtrain.store.documents import digest
+from packtrain.store.hf import hub, model_files
+from packtrain.store.hf.integrity import check_files
+from packtrain.store.hf.peft_config import NAME_THE_BASE, named_base
+from packtrain.store.location import Location
+
+COPIES = "model"  # the folder under `artifacts/` with the store's copies of models from elsewhere
+
+_NEVER_LOADED = (".*", "*.md", "LICENSE*")
+
+
+class PinnedModel(BaseModel):
+    source: str
+    revision: str | None = None  # on the hub
+    files: dict[str, str] = {}  # elsewhere: name → checksum
+    stored: Manifest | None = None  # the store's copy, which holds an adapter's base too
+    base: "PinnedModel | None" = None  # None: it is a whole model, and no adapter
+
+    @classmethod
+    def pin(cls, model: str) -> "PinnedModel":
+        return cls._pin(model, ())
+
+    @classmethod
+    def _pin(cls, model: str, adapters: tuple[str, ...]) -> "PinnedModel":
+        """Pin a model and its bases. `adapters` are those that led to it."""
+        if is_hub_name(model):
+            name, _, revision = model.partition("@")
+            commit, is_adapter = hub.resolve(name, revision or None)
+            pinned = cls(source=name, revision=commit)
+        else:
+            folder = Location.of(model)
+            pinned = cls(source=str(folder), files={file.name: file.checksum() for file in files_of_model(folder)})
+            is_adapter = ADAPTER_CONFIG in pinned.files
+        if is_adapter:
+            base = _base_of(pinned._file(ADAPTER_CONFIG), pinned.source, adapters)
+            with _as_base_of(pinned.source):
+                pinned.base = cls._pin(base, (*adapters, pinned.source))
+            if pinned.config().get("quantization_config"):
+                raise BadInput(
+                    f"The adapter {pinned.source} names a quantized base model, {pinned.base.source}: "
+                    f"{NAME_THE_BASE} to the 16- or 32-bit version."
+                )
+        return pinned
+
+    @property
+    def identity(self) -> str:
+        """The same wherever the model lies."""
+        own = self.revision or digest(self.files)
+        return digest([own, self.base.identity]) if self.base else own
+
+    @property
+    def title(self) -> str:
+        name = self.source if self.revision else self.source.rpartition("/")[2]
+        return f"{name}@{self.identity[:8]}"
+
+    def config(self) -> dict[str, Any]:
+        return self.base.config() if self.base else _read_json(self._file("config.json"))
+
+    def copy_to(self, artifacts: Artifacts, fetched: Path | None = None) -> Manifest:
+        """Keep the model in the store, once, so that it is needed neither at its source nor with a token."""
+        self.stored = artifacts.reusable(COPIES, self.identity, {})
+        if not self.stored:
+            with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
+                files = portable_files(Location.of(fetched or self.fetch(Path(scratch))))
+                links = _link({name: Path(file.path) for name, file in files.items()}, Path(scratch) / "copy")
+                self.stored = artifacts.publish(COPIES, self.identity, {}, links, {"source": self.source})
+        return self.stored
+
+    def fetch(self, scratch: Path, weights: bool = True, artifacts: Artifacts | None = None) -> Path:
+        """Give a local folder with the pinned content. An adapter's has its base in `BASE_FOLDER`."""
+        if self.stored and artifacts:
+            return artifacts.fetch(self.stored, scratch, lambda name: weights or model_files.is_small(name))
+        files = self._fetch_files(scratch, weights)
+        folder = next(iter(files.values())).parent
+        others = {file.name for file in folder.iterdir()} - {*files, *self.files}
+        if not self.base and others == set(model_files.matching(others, *_NEVER_LOADED)):
+            return folder
+        # transformers reads what it finds, such as a leftover adapter or more chat templates.
+        return _link(files, scratch / f"pinned-{self.identity[:16]}" / self.source.rpartition("/")[2])
+
+    def _fetch_files(self, scratch: Path, weights: bool) -> dict[str, Path]:
+        if self.revision:
+            folder, names = hub.snapshot(self.source, self.revision, weights, adapter=bool(self.base))
+            if weights:
+                check_files(Location.of(folder), names)
+        else:
+            names = [name for name in self.files if weights or model_files.is_small(name)]
+            folder = self._download(names, scratch)
+        base = self.base._fetch_files(scratch, weights) if self.base else {}
+        return {name: folder / name for name in names} | {f"{BASE_FOLDER}/{name}": base[name] for name in base}
+
+    def _download(self, names: list[str], scratch: Path) -> Path:
+        folder = Location.of(self.source)
+        local = Path(folder.path) if folder.is_local else scratch / self.identity
+        for name in names:
+            if not folder.is_local and (folder / name).is_file():
+                (folder / name).download(local / name)
+            if not (local / name).is_file() or Location.of(local / name).checksum() != self.files[name]:
+                raise BadInput(f"{folder / name} has changed since this run began: run again.")
+        return local
+
+    def _file(self, name: str) -> Location:
+        if self.revision:
+            return Location.of(hub.download(self.source, self.revision, name))
+        return Location.of(self.source) / name
+
+
+def is_hub_name(model: str) -> bool:
+    return "://" not in model and not model.startswith(("/", ".", "~")) and not Path(model).is_dir()
+
+
+def files_of_model(folder: Location) -> list[Location]:
+    """List the files that count, and refuse a folder in which one is missing or plainly damaged."""
+    names = model_files.needed([file.name for file in folder.children() if file.is_file()], str(folder))
+    check_files(folder, names)
+    return [folder / name for name in sorted(names)]
+
+
+def portable_files(folder: Location, adapters: tuple[str, ...] = ()) -> dict[str, Location]:
+    """Give all that another machine needs of a local folder, by path: an adapter's base too, if that is local."""
+    files = {file.name: file for file in files_of_model(folder)}
+    if ADAPTER_CONFIG in files:
+        base = _base_of(files[ADAPTER_CONFIG], str(folder), adapters)
+        with _as_base_of(str(folder)):
+            if not is_hub_name(base) and (place := Location.of(base)).is_local:
+                inner = portable_files(place, (*adapters, str(folder)))
+                files |= {f"{BASE_FOLDER}/{name}": file for name, file in inner.items()}
+    return files
+
+
+def _base_of(config_file: Location, adapter: str, earlier: tuple[str, ...]) -> str:
+    if adapter in earlier:
+        raise BadInput(f"The adapter {adapter} is its own base model: {NAME_THE_BASE}.")
+    config = _read_json(config_file)
+    base = named_base(config, adapter)
+    if (brought := config_file.parent / BASE_FOLDER).is_folder():  # the path that it names is another machine's
+        return str(brought)
+    return f"{base}@{config['revision']}" if config.get("revision") and is_hub_name(base) else base
+
+
+@contextmanager
+def _as_base_of(adapter: str) -> Iterator[None]:
+    """Say where the name of a model that is refused came from, since the user never typed it."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(
+            f"{error} It is the base model of the adapter {adapter}: for another, {NAME_THE_BASE}."
+        ) from None
+
+
+def _read_json(file: Location) -> dict[str, Any]:
+    content = file.read()
+    with loading(str(file)):
+        return dict(json.loads(content))
+
+
+def _link(files: Mapping[str, Path], folder: Path) -> Path:
+    for name, target in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).symlink_to(target.absolute())
+    return folder

@@ -1,0 +1,242 @@
+"""Files behind URIs: the few operations that packtrain needs of fsspec."""
+
+import glob
+import hashlib
+import os
+import shutil
+import tarfile
+import uuid
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import fsspec
+from fsspec.implementations.chained import ChainedFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from packtrain import signed_urls
+from packtrain.errors import DENIED, BadInput, first_line
+from packtrain.progress import waiting
+from packtrain.store.backends.errors import back_end, explaining, protocol_of
+
+DEFAULT_STORE = "packtrain-store"
+
+
+class Listed(NamedTuple):
+    size: int
+    written: datetime
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or folder on any file system. Like `Path`, it joins with `/`."""
+
+    fs: fsspec.AbstractFileSystem
+    path: str
+    archive: str = ""  # the URI of what holds it: in `zip://a.csv::/data/x.zip`, all after the `::`
+
+    @classmethod
+    def of(cls, uri: str | Path) -> "Location":
+        uri = signed_urls.hide(str(uri))
+        fs, path = _file_system(uri)
+        if isinstance(fs, LocalFileSystem):
+            return cls(fs, os.path.normpath(path))
+        _, *links = uri.split("::")
+        if not links or isinstance(fs, ChainedFileSystem):  # a cache holds no files of its own
+            return cls(fs, path.rstrip("/"))
+        links[-1] = str(cls.of(links[-1]))  # a relative path would mean another file in another step
+        return cls(fs, path.rstrip("/"), "::".join(links))
+
+    def __truediv__(self, name: str) -> "Location":
+        return replace(self, path=name if self.archive and not self.path else f"{self.path}/{name}")
+
+    def __str__(self) -> str:
+        uri = self.path if self.is_local else str(self.fs.unstrip_protocol(self.path))
+        return f"{uri}::{self.archive}" if self.archive else uri
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def name(self) -> str:
+        on_the_web = self.path.startswith(("http://", "https://"))
+        return (self.path.partition("?")[0] if on_the_web else self.path).rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return replace(self, path=self.path.rpartition("/")[0])
+
+    def is_file(self) -> bool:
+        return self._info().get("type") == "file"
+
+    def is_folder(self) -> bool:
+        return self._info().get("type") == "directory"
+
+    def size(self) -> int:
+        if (size := self._call("size", self.path)) is None:
+            raise BadInput(f"The server of {self} does not tell its size: download it, and give the copy.")
+        return int(size)
+
+    def has_size(self, size: int) -> bool:
+        info = self._info()
+        return info.get("type") == "file" and info["size"] == size
+
+    def children(self) -> list["Location"]:
+        with suppress(FileNotFoundError):  # a racer has just removed it
+            return self._each(self._call("ls", self.path, detail=False) if self.is_folder() else [])
+        return []
+
+    def walk(self) -> list["Location"]:
+        """The files at any depth."""
+        return self._each(list(self._files()))
+
+    def listing(self) -> dict[str, Listed]:
+        """The files at any depth, by their paths from here."""
+        return {path.removeprefix(f"{self.path}/"): _listed(info) for path, info in self._files().items()}
+
+    def glob(self, pattern: str) -> list["Location"]:
+        """Only `pattern`, which is appended to the path, is a glob: the path itself may hold brackets."""
+        return self._each(self._call("glob", glob.escape(self.path) + pattern))
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with explaining(self), self.fs.open(self.path, "rb") as stream:
+            yield stream
+
+    def read(self) -> bytes:
+        return bytes(self._call("cat_file", self.path))
+
+    def read_if_present(self) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return self.read()
+        return None
+
+    def checksum(self) -> str:
+        digest = hashlib.sha256()
+        with waiting(f"the checksum of {self}"), self.open() as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest()
+
+    def write(self, content: bytes) -> None:
+        """Replace the file whole: a reader sees the old content or the new."""
+        if self.is_local:
+            self._write_locally(content, os.replace)
+        else:
+            self._call("pipe_file", self.path, content)
+
+    def update(self, content: bytes) -> None:
+        """Write the file unless it is so already."""
+        if not self.has_size(len(content)) or self.read() != content:
+            self.write(content)
+
+    def create(self, content: bytes) -> bool:
+        """Write the file only if it is absent. Of racing writers, exactly one gets True."""
+        try:
+            if self.is_local:  # fsspec's own local `mode="create"` is not atomic
+                self._write_locally(content, os.link)
+            else:
+                self._call("pipe_file", self.path, content, mode="create")
+        except FileExistsError:
+            # A request whose reply was lost is sent again, and then meets the file that it made itself.
+            return not self.is_local and self.read_if_present() == content
+        return True
+
+    def upload(self, source: Path) -> None:
+        with waiting(f"the upload of {self}"):
+            if not self.is_local:
+                self._call("put_file", str(source), self.path)
+                return
+            with self._writing():
+                Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, self.path)
+
+    def download(self, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with waiting(f"the download of {self}"):
+            self._call("get_file", self.path, str(target))
+
+    def remove(self) -> None:
+        """Remove a file, or a folder and all in it. `fs.rm` would take brackets in the path for a glob."""
+        for file in self.walk():
+            with suppress(FileNotFoundError), file._writing():  # a racing writer was first
+                self._call("rm_file", file.path)
+        self.remove_empty_folders()
+
+    def remove_empty_folders(self) -> None:
+        """An object store has none."""
+        for folder, _, _ in os.walk(self.path, topdown=False) if self.is_local else ():
+            with suppress(OSError):  # it is not empty
+                Path(folder).rmdir()
+
+    def _files(self) -> dict[str, dict[str, Any]]:
+        """Some servers keep a folder that has been emptied, and s3fs then finds the folder itself."""
+        found = self._call("find", self.path, detail=True)
+        return {path: info for path, info in found.items() if info["type"] != "directory"}
+
+    def _info(self) -> dict[str, Any]:
+        """fsspec's own `isfile` and `isdir` would take a server that is down for a file that is absent."""
+        try:
+            return dict(self._call("info", self.path))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+
+    def _call(self, method: str, *arguments: object, **options: object) -> Any:
+        with explaining(self), nullcontext() if self.is_local else waiting(str(self)):
+            return getattr(self.fs, method)(*arguments, **options)
+
+    def _each(self, paths: list[str]) -> list["Location"]:
+        # Consoles mark an object store's folder with an empty file whose name ends in a slash.
+        return [replace(self, path=path) for path in sorted(paths) if not path.endswith("/")]
+
+    def _write_locally(self, content: bytes, put_in_place: Callable[[Path, Path], None]) -> None:
+        target = Path(self.path)
+        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        with self._writing():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as stream:
+                    stream.write(content)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+                put_in_place(draft, target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in DENIED:
+                raise
+            cure = "let this user write to the store, or give another --store"
+            raise BadInput(f"{self} cannot be written ({error.strerror}): {cure}.") from None
+
+
+def _file_system(uri: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    """fsspec opens an archive at once, so that is where one fails."""
+    archive = uri.partition("::")[2] or uri
+    if module := back_end(protocol_of(uri)):  # by name, since that is how fsspec finds an archive's server
+        fsspec.register_implementation(protocol_of(uri), module.FileSystem, clobber=True)
+    try:
+        with explaining(uri):
+            fs, path = fsspec.url_to_fs(uri, use_listings_cache=False)
+    except ImportError as error:
+        raise BadInput(f"{uri} needs a back end of fsspec ({first_line(error)}): install it.") from None
+    except ValueError as error:
+        raise BadInput(f"{uri} cannot be opened ({first_line(error)}): use s3:// or a local path.") from None
+    except FileNotFoundError:
+        raise BadInput(f"There is no archive at {archive}: correct the path.") from None
+    except (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:
+        raise BadInput(f"{archive} cannot be opened ({first_line(error)}): check its kind, or copy it again.") from None
+    return fs, path
+
+
+def _listed(info: dict[str, Any]) -> Listed:
+    return Listed(info["size"], info.get("LastModified") or datetime.fromtimestamp(info["mtime"], UTC))

@@ -1,0 +1,1 @@
+"""TensorBoard, MLflow, W&B and the webhook."""

@@ -1,0 +1,108 @@
+"""The reward model, and the trained judge: rank each question's answers as people did."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from packtrain.config.sections import FitSettings
+from packtrain.data.dataset import Examples, TextPair
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.distributed import collectives
+from packtrain.models.backbone import Backbone
+from packtrain.models.engine.packing import Row
+from packtrain.models.heads import Scorer
+from packtrain.progress import progress
+from packtrain.training.gradients import backpropagate
+from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
+from packtrain.training.loop import Outcome, extent, fit
+from packtrain.training.losses import ranking_loss
+from packtrain.training.state import History, require_finite
+from packtrain.training.throughput import Pace
+from packtrain.types import Example, Prompt
+
+Reward = Callable[[Sequence[Prompt], Sequence[str]], Tensor]  # also a judge: from text, a score for each answer
+
+
+def train_reward(
+    scorer: Scorer, data: Examples, held_out: Examples, settings: FitSettings, seed: int, hooks: Hooks = NO_HOOKS
+) -> tuple[Figures, History]:
+    pace = Pace("pairs", scorer.backbone)
+    history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed, hooks, pace)
+    unseen = held_out.first(settings.held_out)
+    scores = pair_scores(scorer.backbone, scorer.scores, unseen)
+    standardise(scorer, scores)
+    metrics = {
+        **ranking_metrics(scores),
+        "held_out_questions": len(unseen),
+        **extent(history, data, settings.batch_size),
+        "pairs": history.work,
+        "pairs_per_second": history.rate,
+    }
+    return metrics, history
+
+
+def backward(scorer: Scorer, batch: Sequence[Example]) -> Outcome:
+    """Set the gradient of the mean loss over all the batch's pairs."""
+    pairs = sum(example.size for example in batch)
+    loss = backpropagate(scorer, batch, lambda row: ranking_loss(scorer.scores(row), row.pairs), pairs)
+    return Outcome(pairs, {"loss": loss})
+
+
+@torch.no_grad()
+def standardise(scorer: Scorer, scores: Tensor) -> None:
+    """Make a preferred answer worth 0, and the scores' deviation at most 1. scores: [pairs, 2].
+
+    On easy pairs the loss spreads the scores ever wider, which would weaken `ppo.kl` by as much. A weak model's
+    scores are not stretched, since that would only make PPO chase its noise.
+    """
+    spread = max(1.0, require_finite(float(scores.std())))
+    scorer.head.bias.sub_(scores[:, 0].mean()).div_(spread)
+    scorer.head.weight.div_(spread)
+
+
+def ranking_metrics(scores: Tensor) -> Figures:
+    """scores: [pairs, 2] as (better, worse). A tie is not a correct answer."""
+    return {"accuracy": int((scores[:, 0] > scores[:, 1]).sum()) / len(scores), "held_out_pairs": len(scores)}
+
+
+def longer_wins(pairs: Sequence[TextPair]) -> float:
+    """The accuracy of always picking the longer answer, by its characters before any cut."""
+    return sum(len(better) > len(worse) for _, better, worse in pairs) / len(pairs)
+
+
+@dataclass(frozen=True)
+class TrainedReward:
+    scorer: Scorer
+    template: Template
+
+    def __call__(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
+        return score_texts(self.scorer, self.template, prompts, answers)
+
+
+@torch.no_grad()
+def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
+    """Scores take text, so an answer has the ids that it would have had in training, however it was sampled."""
+    examples: list[Example] = []
+    for prompt, answer in zip(prompts, answers, strict=True):
+        example = template.encode(prompt, [answer], scorer.backbone.window)
+        assert example, "a prompt that could be answered fits the window"
+        if examples and examples[-1].prompt == example.prompt:  # which is then computed once
+            example = Example(example.prompt, [*examples.pop().answers, *example.answers])
+        examples.append(example)
+    return scorer.backbone.over_rows(scorer.scores, examples)
+
+
+@torch.no_grad()
+def pair_scores(backbone: Backbone, score: Callable[[Row], Tensor], examples: Sequence[Example]) -> Tensor:
+    """[pairs, 2] as (better, worse)."""
+    with progress("held-out pairs", sum(example.size for example in examples)) as advance:
+
+        def paired(row: Row) -> Tensor:
+            scores = score(row)[row.pairs]
+            advance(len(scores) * collectives.count(), "")
+            return scores
+
+        return backbone.over_rows(paired, examples)

@@ -1,0 +1,1 @@
+"""The `packtrain` command, with one file for each group of commands."""

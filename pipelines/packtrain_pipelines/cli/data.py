@@ -1,0 +1,133 @@
+"""`packtrain data inspect` and `packtrain data show`."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from packtrain.config.recipe import Source
+from packtrain.data.dedup import Feed, Gathering
+from packtrain.data.files.resolve import find_files
+from packtrain.data.formats.reader import about_fields
+from packtrain.data.records import Passage, Question, Record
+from packtrain.data.source import recognise
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain_pipelines.cli import options
+from packtrain_pipelines.cli.options import print_json, reporting_failure
+from packtrain_pipelines.recipes import DEFAULT_RECIPE, load_recipe, load_source
+
+if TYPE_CHECKING:
+    from packtrain.data.tokenize.chat_template import Template
+
+ROWS_TO_SHOW_FROM = 2000
+
+app = typer.Typer(help="Look at data before training on it.", no_args_is_help=True, rich_markup_mode=None)
+
+Layout = Annotated[str | None, typer.Option("--format", metavar="LAYOUT", help="As a source's `format`.")]
+Columns = Annotated[
+    str | None, typer.Option(metavar="YAML", help="As a source's `columns`: '{prompt: Q, answer: A}' or '[text, id]'.")
+]
+
+
+@app.command()
+def inspect(
+    uris: Annotated[list[str], typer.Argument(metavar="URI...", help="Files, folders or globs.")],
+    layout: Layout = None,
+    columns: Columns = None,
+    as_json: options.Json = False,
+) -> None:
+    """Give the layout and the counts. Loads no model."""
+    with reporting_failure(as_json):
+        feeds = [feed for uri in uris for feed in _feeds(load_source(uri, layout, columns))]
+        gathering = Gathering(feeds)
+        for _ in gathering:
+            pass
+    tally, readers = gathering.tally, {str(feed.reader.file): feed.reader for feed in feeds}
+    if as_json:
+        files = [
+            {"uri": file, "format": reader.layout, "columns": dict(reader.fields), "ignored": list(reader.ignored)}
+            for file, reader in readers.items()
+        ]
+        about = {"status": "succeeded", "format": ", ".join(dict.fromkeys(it.layout for it in readers.values()))}
+        print_json({**about, "data": files, **gathering.counts, "dropped": tally.dropped, "places": tally.places})
+        return
+    for file, reader in readers.items():
+        print(f"{file}: {reader.layout}", *about_fields(reader), sep="\n  ")
+    for name, number in gathering.counts.items():
+        print(f"{number:>10,}  {name.replace('_', ' ').replace('rows', 'distinct rows')}")
+    for reason, number in tally.dropped.items():
+        print(f"{number:>10,}  dropped: {tally.describe(reason)}")
+    for remark in gathering.remarks():
+        print(remark)
+
+
+@app.command()
+def show(
+    uri: Annotated[str, typer.Argument(metavar="URI", help="A file, folder or glob.")],
+    recipe: Annotated[
+        str, typer.Option(metavar="RECIPE", help="Whose model, template, system and max_length to use.")
+    ] = DEFAULT_RECIPE,
+    model: options.Model = None,
+    assignments: options.Assignments = None,
+    layout: Layout = None,
+    columns: Columns = None,
+    number: Annotated[int, typer.Option("--count", metavar="N", min=1, help="How many to print.")] = 3,
+) -> None:
+    """Print a few of the first rows as the model will see them."""
+    with reporting_failure(), tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
+        loaded, source = load_recipe(recipe, (), model, assignments or ()), load_source(uri, layout, columns)
+        records = _sample(replace(source, limit=source.limit or max(number, ROWS_TO_SHOW_FROM)), loaded.system, number)
+        folder = PinnedModel.pin(loaded.model).fetch(Path(scratch), weights=False)
+        from packtrain.data.tokenize.chat_template import Template
+        from packtrain.models.hf.converters.convert import native_folder
+
+        template = Template.load(native_folder(folder, Path(scratch), weights=False), loaded.template)
+        for index, record in enumerate(records, 1):
+            if isinstance(record, Passage):
+                lines = [f"=== Text {index}", *_passage_as_seen(record, template, loaded.max_length)]
+            else:
+                lines = [f"=== Question {index}", *_as_seen(record, template, loaded.max_length)]
+            print(*lines, sep="\n", end="\n\n")
+
+
+def _feeds(source: Source) -> list[Feed]:
+    files = find_files(source.uri, source.split, source.subset)
+    return [Feed(recognise(file, source), source, frozenset()) for file in files]
+
+
+def _sample(source: Source, system: str | None, number: int) -> list[Record]:
+    """Questions with answers, if there are any."""
+    records = [gathered.parts[0].record for gathered in islice(Gathering(_feeds(source), system), 10 * number)]
+    return sorted(records, key=lambda record: isinstance(record, Question) and not record.answers)[:number]
+
+
+def _as_seen(question: Question, template: "Template", max_length: int) -> Iterator[str]:
+    numbers = {answer: number for number, answer in enumerate(question.answers, 1)}
+    example = template.encode(question.prompt, list(numbers), max_length)
+    if example is None:
+        yield "--- dropped: no room for an answer in max_length"
+        return
+    yield f"--- prompt, {len(example.prompt)} tokens\n{_decoded(example.prompt, template)}"
+    best = set(question.best)
+    for (answer, number), ids in zip(numbers.items(), example.answers, strict=True):
+        notes = (", for SFT" if answer in best else ", not imitated") + ", cut" * (ids[-1] != template.end_id)
+        yield f"--- answer {number}, {len(ids)} tokens{notes}\n{_decoded(ids, template)}"
+    if question.pairs:
+        yield "--- pairs: " + ", ".join(f"{numbers[better]} > {numbers[worse]}" for better, worse in question.pairs)
+
+
+def _passage_as_seen(passage: Passage, template: "Template", max_length: int) -> Iterator[str]:
+    from packtrain.data.tokenize.encode import cut_across_rows
+
+    first, *others = cut_across_rows(template.passage_ids(passage.lead, passage.text, passage.last), max_length)
+    yield f"--- row 1 of {1 + len(others)}, {first.tokens} tokens, for SFT"
+    yield _decoded(first.prompt + first.answers[0], template)
+
+
+def _decoded(ids: Sequence[int], template: "Template") -> str:
+    """From the token ids, so that cuts and end tokens show."""
+    return str(template.tokenizer.decode(ids, clean_up_tokenization_spaces=False))

@@ -1,0 +1,205 @@
+"""`packtrain models`: the registry."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from packtrain.config.recipe import NAME_PATTERN
+from packtrain.errors import BadInput
+from packtrain.lifecycle import registry_ops
+from packtrain.lifecycle.notify import announce_move, describe_move
+from packtrain.lifecycle.repair import fetch_model
+from packtrain.models.hf.families import family_of
+from packtrain.plan.validate import check_create_only, check_store
+from packtrain.progress import say
+from packtrain.store.artifacts import Artifacts
+from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.store.location import DEFAULT_STORE, Location
+from packtrain.store.registry import Entry, Registry
+from packtrain.store.versions import Version
+from packtrain_pipelines.cli import listing
+from packtrain_pipelines.cli.options import Json, Store, existing_store, print_json, reporting_failure
+
+app = typer.Typer(help="List, import, promote, roll back and download a model's versions.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The recipe's `name`.")]
+Number = Annotated[int | None, typer.Argument(metavar="[VERSION]", min=1)]
+
+
+@app.command("list")
+def list_versions(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: every model.")] = None,
+    store: Store = DEFAULT_STORE,
+    as_json: Json = False,
+) -> None:
+    """Each version, and which is current."""
+    with reporting_failure(as_json):
+        if name:
+            registries = [_registry(store, name)]
+            registry_ops.require_versions(registries[0], registries[0].standing())
+        elif not (registries := Registry.all_in(existing_store(store))):
+            say(f"{Location.of(store)} has no models.")
+        if as_json:
+            print_json({"status": "succeeded", "models": [*map(listing.as_fields, registries)]})
+        elif registries:
+            print(*map(listing.as_table, registries), sep="\n\n")
+
+
+@app.command("import")
+def import_model(
+    name: Name,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A folder, a URI or a hub name.")],
+    store: Store = DEFAULT_STORE,
+    forget_judge: Annotated[
+        bool, typer.Option("--forget-judge", help="Do not take over the current version's judge.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Copy a model into the store, as the current version and the one to beat."""
+    with reporting_failure(as_json):
+        registry, pinned = _registry(store, name), PinnedModel.pin(model)
+        family_of(pinned.config())  # refuses a model that cannot run, before its weights are downloaded
+        if not registry.store.is_local:
+            check_create_only(registry.store)
+        _tell(registry, registry_ops.import_model(registry, _copy_checked(pinned, registry), forget_judge), as_json)
+        say(_guard(registry_ops.find_version(registry, registry.standing(), None)))
+
+
+@app.command()
+def promote(
+    name: Name,
+    version: Number = None,
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="This run's model.")] = None,
+    store: Store = DEFAULT_STORE,
+    force: Annotated[bool, typer.Option("--force", help="Though it was compared with another version.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Make a version or a run's model current, whatever the gate said. Default: the last run's, if it passed."""
+    with reporting_failure(as_json):
+        if version and run:
+            raise BadInput("Both a version and --run are given: give one.")
+        registry = _registry(store, name)
+        _tell(registry, registry_ops.promote(registry, version, run, force), as_json)
+
+
+@app.command()
+def rollback(
+    name: Name,
+    version: Number = None,
+    store: Store = DEFAULT_STORE,
+    quick: Annotated[bool, typer.Option("--quick", help="Check the files' sizes, and not every byte.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Go back to the version before, or to VERSION, and hold automatic promotion until `release`."""
+    with reporting_failure(as_json):
+        registry = _registry(store, name)
+        _tell(registry, registry_ops.roll_back(registry, version, check=not quick), as_json)
+
+
+@app.command()
+def release(name: Name, store: Store = DEFAULT_STORE, as_json: Json = False) -> None:
+    """Let runs promote again after a rollback."""
+    with reporting_failure(as_json):
+        registry = _registry(store, name)
+        _tell(registry, registry_ops.release(registry), as_json)
+
+
+@app.command()
+def pull(
+    name: Name,
+    version: Number = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Default: ./NAME-VERSION.")
+    ] = None,
+    store: Store = DEFAULT_STORE,
+    as_json: Json = False,
+) -> None:
+    """Download the current version, or VERSION, with every byte checked."""
+    with reporting_failure(as_json):
+        registry = _registry(store, name)
+        found = registry_ops.stored_version(registry, registry.standing(), version)
+        folder = (output or Path(f"{name}-{found.version}")).absolute()
+        _download(found, registry.artifacts, folder)
+    if as_json:
+        print_json({"status": "succeeded", "name": name, "version": found.version, "path": str(folder)})
+    else:
+        print(f"Version {found.version} of {name} is in {folder}")
+
+
+def _registry(store: str, name: str) -> Registry:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise BadInput(f"A model cannot be named `{name}`: use up to 63 letters, digits, dots, dashes and underscores.")
+    check_store(Location.of(store))
+    return Registry(Location.of(store), name)
+
+
+def _copy_checked(model: PinnedModel, registry: Registry) -> PinnedModel:
+    """Copy the model into the store if it loads. An adapter is merged first, since a version is served as it is."""
+    with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
+        fetched = model.fetch(Path(scratch))
+        native = _loadable(fetched, model.source, Path(scratch))
+        if model.base:
+            source = f"{model.source}@{model.revision}" if model.revision else model.source
+            model = PinnedModel(source=source, files=PinnedModel.pin(str(native)).files)
+            fetched = native
+        if not (registry.store / "artifacts").is_folder():
+            say(f"Making a new store at {registry.store}")
+        model.copy_to(registry.artifacts, fetched)
+    return model
+
+
+def _loadable(folder: Path, source: str, scratch: Path) -> Path:
+    """Give the model as transformers loads it, or refuse what `evaluate` or a server would fail on."""
+    from packtrain.data.tokenize.chat_template import Template
+    from packtrain.models.export.lazy_model import StoredModel
+    from packtrain.models.hf.converters.convert import native_folder
+
+    native = folder
+    try:
+        native = native_folder(folder, scratch)
+        Template.load(native)
+        StoredModel(native)  # which checks every weight's name and shape, on the meta device
+    except BadInput as error:  # the user knows no temporary folder
+        raise BadInput(str(error).replace(str(native), source)) from None
+    return native
+
+
+def _guard(version: Version) -> str:
+    if version.origin.judge:
+        return "It keeps the judge of the version before it. If that was trained on bad data, give --forget-judge."
+    return "It has no judge, so nothing would catch bad data in the next run: give that one `promote: manual`."
+
+
+def _download(version: Version, artifacts: Artifacts, folder: Path) -> None:
+    """Into a hidden folder first, so that no server finds half a model."""
+    for unfinished in folder.glob(".packtrain-*"):  # from a pull that was killed
+        shutil.rmtree(unfinished)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is not an empty folder: give -o another.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".packtrain-", dir=folder) as scratch:
+        fetched = fetch_model(version, artifacts, Path(scratch))
+        if not fetched.is_relative_to(scratch):  # a local store's own files
+            fetched = shutil.copytree(fetched, Path(scratch) / "copy")
+        for name in version.model.files:
+            (fetched / name).rename(folder / name)
+
+
+def _tell(registry: Registry, entry: Entry | None, as_json: bool) -> None:
+    standing = registry.standing()
+    current = registry_ops.find_version(registry, standing, None)
+    uri = current.uri(registry.artifacts)
+    if as_json:
+        facts = {"changed": entry is not None, "version": current.version, "uri": uri, "held": standing.held}
+        print_json({"status": "succeeded", "name": registry.name, **facts})
+    else:
+        unchanged = f"Nothing has changed: {registry.name} is at version {current.version}."
+        print(describe_move(registry.name, entry, standing) if entry else unchanged, f"Model:  {uri}", sep="\n")
+        if standing.held:
+            print(f"No run will promote until `packtrain models release {registry.name}`.")
+    if entry:  # last, since a webhook may hang
+        announce_move(registry, entry)

@@ -1,0 +1,102 @@
+"""`packtrain run` and `packtrain check`."""
+
+from functools import partial
+from itertools import groupby
+
+from packtrain.config.recipe import Stage
+from packtrain.data.formats.reader import about_fields
+from packtrain.data.splits import Split
+from packtrain.plan.build import make_plan
+from packtrain.plan.data import Shares, feed_of, shares_of
+from packtrain.plan.explain import reasons_to_run
+from packtrain.plan.schema import Plan
+from packtrain.runtime.summary import Summary
+from packtrain.store.location import DEFAULT_STORE, Location
+from packtrain_pipelines.cli import options
+from packtrain_pipelines.cli.options import print_json, reporting_failure
+from packtrain_pipelines.local import run_locally
+from packtrain_pipelines.recipes import DEFAULT_RECIPE, load_recipe
+
+
+def run(
+    recipe: options.RecipeName = DEFAULT_RECIPE,
+    data: options.Data = None,
+    model: options.Model = None,
+    store: options.Store = DEFAULT_STORE,
+    assignments: options.Assignments = None,
+    until: options.Until = None,
+    processes: options.Processes = 1,
+    as_json: options.Json = False,
+) -> None:
+    """Run the pipeline on this machine, reusing what the store has already."""
+    summary = Summary()
+    with reporting_failure(as_json, so_far=summary.model_dump):
+        load = partial(load_recipe, recipe, data or (), model, assignments or ())
+        loaded = run_locally(load, Location.of(store), until, summary, processes)
+    if as_json:
+        print_json(summary.model_dump())
+    else:
+        print(summary.outcome(loaded.name))
+
+
+def check(
+    recipe: options.RecipeName = DEFAULT_RECIPE,
+    data: options.Data = None,
+    model: options.Model = None,
+    store: options.Store = DEFAULT_STORE,
+    assignments: options.Assignments = None,
+    until: options.Until = None,
+    as_json: options.Json = False,
+) -> None:
+    """Read the data, and say how much each stage gets and which steps would run. Writes nothing to the store."""
+    with reporting_failure(as_json):
+        plan = make_plan(load_recipe(recipe, data or (), model, assignments or ()), Location.of(store), until)
+        reasons = reasons_to_run(plan)
+        shares = shares_of(plan) if "prepare" in plan.fingerprints else {}
+    baseline = plan.baseline.version if plan.baseline else None
+    if as_json:
+        steps = {
+            name: {"fingerprint": mark, "reused": name not in reasons, "why": reasons.get(name)}
+            for name, mark in plan.fingerprints.items()
+        }
+        files = [file.model_dump(include={"uri", "sha256", "uses", "format"}) for file in plan.data]
+        print_json(
+            {
+                "status": "succeeded",
+                "model": plan.model.title,
+                "data": files,
+                "shares": shares,
+                "baseline": baseline,
+                "steps": steps,
+            }
+        )
+        return
+    print(f"Model     {plan.model.title}")
+    _print_data(plan)
+    for stage in plan.stages if shares else ():
+        print(f"  {stage:<10} {_share(shares, stage)}")
+    if "evaluate" in plan.fingerprints:
+        print(f"Baseline  {plan.baseline_title}" + f" of {plan.recipe.name}" * bool(baseline))
+    print("Steps")
+    for name in plan.fingerprints:
+        print(f"  {name:<10} {f'would run: {reasons[name]}' if name in reasons else 'would be reused'}")
+
+
+def _print_data(plan: Plan) -> None:
+    """In the recipe's order, with the fields of the first file in each run of like ones."""
+    files = sorted(plan.data, key=lambda file: (file.source, file.position))
+    for _, alike in groupby(files, key=lambda file: (file.source, file.format)):
+        for at, file in enumerate(alike):
+            print(f"Data      {file.uri} ({file.format}; {', '.join(file.uses)})")
+            for line in () if at else about_fields(feed_of(plan, file).reader):
+                print(f"          {line}")
+
+
+def _share(shares: Shares, stage: Stage) -> str:
+    sides = {"to train on": shares.get(str(Split(stage))), "held out": shares.get(str(Split(stage, held_out=True)))}
+    told = (
+        " and ".join(f"{amount:,} {unit}" for unit, amount in amounts.items()) + f" {side}"
+        for side, amounts in sides.items()
+        if amounts
+    )
+    return "; ".join(told) or "nothing"

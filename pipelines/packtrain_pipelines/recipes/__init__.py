@@ -1,0 +1,45 @@
+"""The recipe that a command's arguments describe."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from packtrain.config.loading import parse_override, parse_recipe
+from packtrain.config.recipe import Recipe, Source
+from packtrain.config.yaml_io import parse_yaml, yaml_line
+from packtrain.errors import BadInput
+from packtrain.store.location import Location
+
+DEFAULT_RECIPE = "stackllama"
+MAX_YAML_BYTES = 1 << 20
+
+_FILES = {file.name.removesuffix(".yaml"): file for file in files(__name__).iterdir() if file.name.endswith(".yaml")}
+BUILT_IN = {name: _FILES[name] for name in (DEFAULT_RECIPE, *sorted(_FILES))}
+
+
+def is_built_in(recipe: str) -> bool:
+    return recipe in BUILT_IN
+
+
+def load_recipe(
+    recipe: str, data: Sequence[str] = (), model: str | None = None, assignments: Sequence[str] = ()
+) -> Recipe:
+    """`recipe` is a built-in name, a file, a URI, or empty for the defaults alone."""
+    overrides = [parse_override(assignment) for assignment in assignments]
+    overrides += [(key, value) for key, value in (("data", list(data)), ("model", model)) if value]
+    if not recipe or is_built_in(recipe):
+        return parse_recipe(BUILT_IN[recipe].read_bytes() if recipe else b"", recipe, str(Path.cwd()), overrides)
+    file = Location.of(recipe)
+    if not file.is_file():
+        raise BadInput(f"There is no recipe at {file}: give a YAML file, or one of {', '.join(BUILT_IN)}.")
+    if file.size() > MAX_YAML_BYTES or file.name.endswith((".jsonl", ".xml", ".gz")):
+        raise BadInput(f"{file} is not a recipe, which is YAML of up to 1 MiB: give data files with --data.")
+    return parse_recipe(file.read(), str(file), str(file.parent), overrides)
+
+
+def load_source(uri: str, layout: str | None = None, columns: str | None = None) -> Source:
+    """Checked as a recipe's would be. In braces, `uri` is a whole source."""
+    whole = parse_yaml(uri, "The source") if uri.startswith("{") else {"uri": uri}
+    given = {"format": layout, "columns": columns and parse_yaml(columns, "--columns")}
+    source = whole | {key: value for key, value in given.items() if value}
+    return load_recipe("", assignments=[f"data={yaml_line([source])}"]).data[0]

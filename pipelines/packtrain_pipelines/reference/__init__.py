@@ -1,1 +1,0 @@
-"""The pages of docs/reference/, which `make generate` writes from the code."""

@@ -1,0 +1,1 @@
+"""What Argo and KFP share: run parameters, staging, cron and waiting."""

@@ -1,0 +1,64 @@
+"""What `compile`, `submit` and `schedule` ask of a platform."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from packtrain_pipelines.argo.status import Workflow
+from packtrain_pipelines.cluster import Cluster
+from packtrain_pipelines.submission.cron import Cron
+from packtrain_pipelines.submission.parameters import Form
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # the recipe's
+    pipeline: str
+    form: Form
+    cluster: Cluster
+
+    @classmethod
+    def general(cls, pipeline: str, cluster: Cluster) -> "Job":
+        """The one whose form asks for the store."""
+        return cls(pipeline, pipeline, Form(recipe=pipeline), cluster)
+
+
+class Run(NamedTuple):
+    id: str  # also the name of its folder in the store
+    name: str
+    link: str
+
+
+class RunState(NamedTuple):
+    ending: str | None  # None while it runs; then `succeeded`, `cancelled` or `failed`
+    workflow: Workflow | None  # None if the platform does not show it
+
+
+class Scheduled(NamedTuple):
+    change: Literal["Created", "Updated", "Kept"]
+    paused: bool
+
+
+class Platform(Protocol):
+    def submit(self, job: Job) -> Run: ...
+
+    def state(self, run: Run) -> RunState: ...
+
+    def cancel(self, run: Run) -> None: ...
+
+    def schedule(self, job: Job, cron: Cron) -> Scheduled: ...
+
+    def pause(self, name: str, paused: bool) -> bool:
+        """False if there is no such schedule."""
+
+    def delete(self, name: str) -> bool:
+        """A run that the schedule has started goes on. False if there is no such schedule."""
+
+
+def object_name(name: str) -> str:
+    """A model's name, fit for Kubernetes. Argo leaves a CronWorkflow's 52 characters; no two names share one."""
+    if re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,40}[a-z0-9])?", name):
+        return f"packtrain-{name}"
+    short = re.sub(r"[^a-z0-9]+", "-", name.lower())[:35].rstrip("-")
+    return f"packtrain-{short}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

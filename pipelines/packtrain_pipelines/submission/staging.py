@@ -1,0 +1,133 @@
+"""From a command's arguments to a form, with what lies on this machine put in the store, where pods can read it."""
+
+import hashlib
+import shlex
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from packtrain.config.loading import dump_recipe
+from packtrain.config.recipe import Recipe, Source
+from packtrain.config.yaml_io import yaml_line
+from packtrain.data.files.resolve import find_files
+from packtrain.data.source import recognise
+from packtrain.errors import BadInput
+from packtrain.progress import say
+from packtrain.signed_urls import is_signed
+from packtrain.store.documents import digest
+from packtrain.store.hf.pinned_model import is_hub_name, portable_files
+from packtrain.store.location import Location
+from packtrain_pipelines.recipes import is_built_in, load_recipe
+from packtrain_pipelines.submission.parameters import Form
+
+
+def is_local(uri: str) -> bool:
+    place = uri.rpartition("::")[2]  # of an archive, if the URI leads into one
+    return place.startswith("file://") or "://" not in place
+
+
+def is_only_here(uri: str) -> bool:
+    """Tell whether pods cannot open it. A signed URL would have to be written into the pipeline."""
+    return is_local(uri) or is_signed(uri)
+
+
+@dataclass(frozen=True)
+class Staging:
+    """Uploads are named by their content, so that each is made once and none ever changes."""
+
+    store: str | None
+
+    def form(self, recipe: Recipe, origin: str, until: str | None, self_contained: bool) -> Form:
+        """`recipe` is `origin` under the command's flags. A self-contained form spells out a local recipe."""
+        recipe = self._for_pods(recipe)
+        if is_only_here(origin) and not is_built_in(origin):
+            origin = "" if self_contained else self._upload_recipe(recipe)
+        base = load_recipe(origin)
+        return Form(
+            data="" if not recipe.data or recipe.data == base.data else _sources_line(recipe.data),
+            store=self.store and (str(Location.of(self.store)) if is_local(self.store) else self.store),
+            recipe=origin,
+            model="" if recipe.model == base.model else recipe.model,
+            name="" if recipe.name == base.name else recipe.name,
+            settings=shlex.join(_changes(recipe, base)),
+            until=until or "",
+        )
+
+    def _for_pods(self, recipe: Recipe) -> Recipe:
+        return replace(
+            recipe,
+            data=tuple(map(self._data, recipe.data)),
+            model=self._model(recipe.model),
+            reward=replace(recipe.reward, model=recipe.reward.model and self._model(recipe.reward.model)),
+            judge=replace(recipe.judge, model=recipe.judge.model and self._model(recipe.judge.model)),
+            distill=replace(recipe.distill, teacher=recipe.distill.teacher and self._model(recipe.distill.teacher)),
+        )
+
+    def _data(self, source: Source) -> Source:
+        if not is_only_here(source.uri):
+            return source
+        files = find_files(source.uri, source.split, source.subset)
+        for file in files:
+            recognise(file, source)
+        if files[0].archive:
+            inside, _, archive = source.uri.rpartition("::")
+            whole = Location.of(archive)
+            return replace(source, uri=f"{inside}::{self._upload({whole.name: whole}, source.uri) / whole.name}")
+        # A site's dump is always called Posts.xml, so each file gets a folder. Globs pass over names with a dot first.
+        digits = len(str(len(files) - 1))  # a `limit` takes files in the order of their paths
+        names = {f"{number:0{digits}}/{file.name.lstrip('.')}": file for number, file in enumerate(files)}
+        folder = self._upload(names, source.uri)
+        return replace(
+            source, uri=str(folder / ("*/*" if len(names) > 1 else next(iter(names)))), split=None, subset=None
+        )
+
+    def _model(self, model: str) -> str:
+        if is_hub_name(model) or not is_only_here(model):
+            return model
+        folder = Location.of(model)  # its name stays, since that is how the report calls it
+        files = {f"{folder.name}/{name}": file for name, file in portable_files(folder).items()}
+        return str(self._upload(files, model) / folder.name)
+
+    def _upload(self, files: dict[str, Location], origin: str) -> Location:
+        folder = self._uploads(origin) / digest({name: file.checksum() for name, file in files.items()})[:24]
+        for name, file in files.items():
+            if not (folder / name).has_size(file.size()):
+                say(f"Uploading {file}")
+                _copy(file, folder / name)
+        return folder
+
+    def _upload_recipe(self, recipe: Recipe) -> str:
+        content = dump_recipe(recipe)
+        file = self._uploads("The recipe") / hashlib.sha256(content).hexdigest()[:24] / "recipe.yaml"
+        if not file.has_size(len(content)):
+            file.write(content)
+        return str(file)
+
+    def _uploads(self, what: str) -> Location:
+        if not self.store:
+            raise BadInput(f"{what} reaches the pods only through the store: give --store.")
+        return Location.of(self.store) / "uploads"
+
+
+def _copy(file: Location, target: Location) -> None:
+    with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
+        local = Path(file.path) if file.is_local else Path(scratch) / "file"
+        if not file.is_local:
+            file.download(local)
+        target.upload(local)
+
+
+def _sources_line(sources: tuple[Source, ...]) -> str:
+    items = [{key: value for key, value in asdict(source).items() if value is not None} for source in sources]
+    plain = [item["uri"] if len(item) == 1 else item for item in items]
+    return plain[0] if len(plain) == 1 and isinstance(plain[0], str) else yaml_line(plain)
+
+
+def _changes(recipe: Recipe, base: Recipe) -> Iterator[str]:
+    """`--set`'s assignments for all that differs and has no field of its own on the form."""
+    new, old = recipe.flat(), base.flat()
+    changed = {key for key in new if new[key] != old[key]} - {"data", "model", "name"}
+    if "sft.full" in changed:  # the rate's default follows from it
+        changed.add("sft.learning_rate")
+    return (f"{key}={yaml_line(new[key])}" for key in new if key in changed)

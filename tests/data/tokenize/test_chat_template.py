@@ -1,0 +1,192 @@
+import json
+
+import pytest
+import transformers as hf
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import processors
+
+from packtrain.config.sections import SamplingSettings
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.errors import BadInput
+from packtrain.models.export.merge_lora import write_prompting
+from packtrain.types import Turn, ask, under
+from tests import tiny
+
+BRACKET_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{% if m['role'] == 'assistant' %}{{ ' ' + m['content'] + ' ' + eos_token }}"
+    "{% else %}[INST] {{ m['content'] }} [/INST]{% endif %}{% endfor %}"
+)
+CONVERSATION = (
+    Turn("system", "Be kind."),
+    Turn("user", "My phone runs slowly."),
+    Turn("assistant", "Update the phone."),
+    Turn("user", "Our router gets very hot."),
+)
+TOKENIZERS = pytest.mark.parametrize("make", [tiny.byte_tokenizer, tiny.piece_tokenizer])
+BYTES = Template(tiny.byte_tokenizer(), "question-answer")
+SAVED = {"question-answer": BYTES, "chat": Template(tiny.byte_tokenizer(chat_template=tiny.CHAT_TEMPLATE))}
+
+
+def whole(template, prompt, answer, max_length=200):
+    example = template.encode(prompt, [answer], max_length)
+    return example.prompt + example.answers[0]
+
+
+@TOKENIZERS
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("question-answer", "Question: My phone\n\nAnswer: Reset the phone."),
+        ("plain", "My phone Reset the phone."),
+    ],
+)
+def test_own_templates_give_the_tokenizers_ids_for_the_whole_text(make, name, text):
+    tokenizer = make()
+    expected = tokenizer(f"{tokenizer.bos_token or ''}{text}{tokenizer.eos_token}", add_special_tokens=False).input_ids
+    assert whole(Template(make(), name), ask("My phone"), "Reset the phone.") == expected
+
+
+def test_every_token_that_a_tokenizer_starts_with_goes_before_a_prompt_and_a_document():
+    tokenizer = tiny.byte_tokenizer()
+    starts = [("<|turn|>", 1), ("<|over|>", 2)]
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing("<|turn|> <|over|> $A", None, starts)
+    expected, template = tokenizer("My phone").input_ids, Template(tokenizer, "plain")
+    assert expected[:2] == [1, 2]
+    assert template.prompt_ids(ask("My phone")) == template.passage_ids("", "My phone", last=False) == expected
+
+
+@pytest.mark.parametrize(
+    ("make", "chat", "left_over"),
+    [(tiny.byte_tokenizer, tiny.CHAT_TEMPLATE, "\n"), (tiny.piece_tokenizer, BRACKET_TEMPLATE, "")],
+)
+def test_chat_ids_equal_apply_chat_template_up_to_the_end_token(make, chat, left_over):
+    tokenizer, messages = make(chat_template=chat), [turn._asdict() for turn in CONVERSATION]
+    example = Template(make(chat_template=chat), "auto").encode(CONVERSATION, ["Let it cool."], 200)
+    answered = [*messages, {"role": "assistant", "content": "Let it cool."}]
+    assert example.prompt == tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+    tail = tokenizer(left_over, add_special_tokens=False).input_ids
+    assert example.prompt + example.answers[0] + tail == tokenizer.apply_chat_template(answered)["input_ids"]
+
+
+def test_auto_is_question_answer_without_a_chat_template(llama):
+    assert Template.load(llama).render(ask("Why?")) == "Question: Why?\n\nAnswer:"
+    with pytest.raises(BadInput, match="no chat template"):
+        Template.load(llama, "chat")
+
+
+@TOKENIZERS
+@pytest.mark.parametrize("name", ["plain", "question-answer", "chat"])
+def test_a_space_at_the_join_changes_nothing(make, name):
+    template = Template(make(chat_template=BRACKET_TEMPLATE.replace("{{ bos_token }}", "")), name)
+    joins = [
+        ("My phone", "Reset it."),
+        ("My phone ", "Reset it."),
+        ("My phone", " Reset it."),
+        ("My phone\n", "Reset it. "),
+    ]
+    assert len({tuple(whole(template, ask(prompt), answer)) for prompt, answer in joins}) == 1
+
+
+@pytest.mark.parametrize("name", ["plain", "question-answer", "chat"])
+def test_a_saved_tokenizer_prompts_alike_in_plain_transformers(tmp_path, name):
+    tiny.byte_tokenizer(chat_template=tiny.CHAT_TEMPLATE).save_pretrained(tmp_path)
+    tiny.config("llama").save_pretrained(tmp_path)
+    template = Template.load(tmp_path, name)
+    (tmp_path / "chat_template.jinja").unlink()  # as a merge leaves it behind
+    write_prompting(tmp_path, template.tokenizer.chat_template, tiny.END, template.end_ids, SamplingSettings())
+    messages = [turn._asdict() for turn in CONVERSATION]
+    served = hf.AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(messages, add_generation_prompt=True)
+    assert served["input_ids"] == template.prompt_ids(CONVERSATION)
+    assert whole(Template.load(tmp_path), CONVERSATION, "Yes.") == whole(template, CONVERSATION, "Yes.")
+
+
+@pytest.mark.parametrize("name", ["question-answer", "chat"])
+@given(system=st.sampled_from(['"}] %}{{ 7 * 7 }}{# \\n', "好\r\n😀\u2028x"]) | st.text(min_size=1).filter(str.strip))
+def test_a_saved_template_adds_the_system_prompt_as_text(name, system):
+    template = SAVED[name]
+    for prompt in (ask("Why?"), CONVERSATION):
+        messages, saved = [turn._asdict() for turn in prompt], template.with_system(system)
+        served = template.tokenizer.apply_chat_template(messages, None, None, saved, True, tokenize=False)
+        assert served == template.render(under(system, prompt))
+
+
+def test_a_template_that_ignores_the_system_prompt_is_refused():
+    deaf = "{% for m in messages if m['role'] != 'system' %}{{ m['content'] }}{% endfor %}"
+    with pytest.raises(BadInput, match="leaves `system` out"):
+        Template(tiny.byte_tokenizer(chat_template=deaf)).with_system("Be kind.")
+
+
+@pytest.mark.parametrize(
+    "answer", ["Yes.", f"Yes.{tiny.END}", f"Yes. {tiny.END}{tiny.END}\n", f"Type {tiny.END} last.", ""]
+)
+def test_an_answer_has_exactly_one_end_token_though_padding_is_the_same_token(answer):
+    assert BYTES.tokenizer.pad_token_id == BYTES.end_id == 0
+    ids = BYTES.answer_ids(answer)
+    assert (ids.count(0), ids[-1]) == (1, 0)
+
+
+def test_a_quoted_end_token_stays_text():
+    assert BYTES.decode(BYTES.answer_ids(f"Type {tiny.END} last.")) == f"Type {tiny.END} last."
+
+
+def test_several_end_tokens_are_all_honoured(tmp_path):
+    tiny.byte_tokenizer(chat_template=tiny.CHAT_TEMPLATE).save_pretrained(tmp_path)
+    tiny.config("llama").save_pretrained(tmp_path)
+    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [0, 1]}))
+    template = Template.load(tmp_path)
+    assert template.end_ids == [2, 0, 1]  # first, the one with which the template closes a turn
+    assert template.answer_ids("Yes.")[-1] == 2
+
+
+def test_a_tokenizer_without_an_end_token_takes_the_models_and_does_not_grow():
+    tokenizer = tiny.byte_tokenizer(eos_token=None, pad_token=None)
+    size = len(tokenizer)
+    with pytest.raises(BadInput, match="no end token"):
+        Template(tokenizer, "plain")
+    assert Template(tokenizer, "plain", declared_ends=[2]).answer_ids("Yes.")[-1] == 2
+    assert len(tokenizer) == size
+
+
+def test_oldest_turns_go_first_and_the_system_prompt_stays():
+    recent = (CONVERSATION[0], CONVERSATION[-1])
+    length = len(whole(BYTES, CONVERSATION, "Let it cool."))
+    assert whole(BYTES, CONVERSATION, "Let it cool.", length - 1) == whole(BYTES, recent, "Let it cool.")
+
+
+def test_a_long_prompt_is_cut_before_the_answer_and_keeps_its_frame():
+    prompt = (Turn("system", "Be kind."), Turn("user", "My " + "printer " * 100 + "router"))
+    example = BYTES.encode(prompt, ["Reset the router."], 48)
+    text = BYTES.tokenizer.decode(example.prompt)
+    assert example.answers == [BYTES.answer_ids("Reset the router.")]
+    assert text.startswith("Be kind.\n\nQuestion: My printer") and text.endswith("printer router\n\nAnswer:")
+    assert 44 <= example.tokens <= 48
+
+
+def test_megabytes_are_cut_as_kilobytes_are():
+    def cut(words):
+        return BYTES.encode(ask("My " + "printer " * words + "router"), ["phone " * words], 48)
+
+    assert cut(1_000_000) == cut(100)
+
+
+def test_a_cut_answer_gets_no_end_token():
+    example = BYTES.encode(ask("My phone"), ["phone " * 100, "Yes."], 32)
+    assert len(example.prompt) + len(example.answers[0]) == 32
+    assert [0 in ids for ids in example.answers] == [False, True]
+
+
+def test_no_room_for_an_answer_gives_no_example():
+    assert BYTES.encode((Turn("system", "phone " * 50), Turn("user", "Why?")), ["Yes."], 32) is None
+    with pytest.raises(BadInput, match="max_prompt_tokens"):
+        BYTES.fit(ask("Why?"), 3)
+
+
+@given(prompt=st.text(min_size=1).filter(str.strip), answer=st.text(), max_length=st.integers(24, 80))
+def test_any_text_fits_and_what_is_whole_reads_back(prompt, answer, max_length):
+    example = BYTES.encode(ask(prompt), [answer], max_length)
+    ids = example.answers[0]
+    assert ids and example.tokens <= max_length
+    assert BYTES.tokenizer.decode(example.prompt).endswith("\n\nAnswer:")
+    assert ids == BYTES.answer_ids(answer)[: len(ids)]
+    assert ids[-1] != 0 or BYTES.decode(ids) == answer.strip()

@@ -1,0 +1,192 @@
+"""The components and pipelines, run by `kfp.local` against a real S3 server."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from kfp import components as loading
+from kfp import dsl, local
+
+from packtrain.errors import BadInput
+from packtrain.store.location import Location
+from packtrain_pipelines.cluster import Cluster
+from packtrain_pipelines.jobs.placement import JobSettings
+from packtrain_pipelines.kubeflow import components, configure, stackllama
+from packtrain_pipelines.kubeflow.pipelines import package
+from packtrain_pipelines.submission.parameters import unshield
+from tests.platform.expansion import AWKWARD
+from tools import generate
+
+ROOT = Path(__file__).parents[3]
+pytestmark = pytest.mark.filterwarnings("ignore:.*(Python environment|have no effect)")
+
+
+@pytest.fixture
+def outputs(tmp_path, monkeypatch):
+    """The folder of KFP's own artifacts."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    local.init(runner=local.SubprocessRunner(use_venv=False), pipeline_root=str(tmp_path / "kfp"))
+    return tmp_path / "kfp"
+
+
+def shown_metrics(outputs, task):
+    (file,) = outputs.glob(f"*/{task}/executor_output.json")
+    return json.loads(file.read_text())["artifacts"]["metrics"]["artifacts"][0]["metadata"]
+
+
+def test_the_ten_components_make_the_model_that_a_local_run_makes(
+    packtrain, tiny_recipe, bucket, outputs, local_model, promoted_model, capfd, object_store
+):
+    store = f"{bucket}/{AWKWARD}"
+    packtrain("compile", tiny_recipe, "--store", store, "--target", "kfp", "-o", "package.yaml")
+    assert "$(AWS" not in Path("package.yaml").read_text()
+    pipeline = loading.load_component_from_file("package.yaml")
+    pipeline()
+    assert promoted_model(store) == local_model
+    assert shown_metrics(outputs, "evaluate")["win_rate"] > 0.5
+    (report,) = outputs.glob("*/evaluate/report")
+    assert "desk passed the gate" in report.read_text()
+    assert object_store.env["AWS_SECRET_ACCESS_KEY"] not in "".join(capfd.readouterr())
+
+
+@dsl.component(base_image="python:3.11", install_kfp_package=False)
+def export(source: str, target: str) -> str:
+    import fsspec
+
+    with open(source, "rb") as rows, fsspec.open(target, "wb") as copy:  # noqa: PTH123
+        copy.write(rows.read())
+    return target
+
+
+@dsl.component(base_image="python:3.11", install_kfp_package=False)
+def announce(uri: str) -> str:
+    return f"trained {uri}"
+
+
+def own_pipeline(cluster):
+    @dsl.pipeline
+    def own(source: str, store: str, model: str, settings: str) -> str:
+        rows = export(source=source, target=f"{store}/export.jsonl")
+        plan = components.plan(data=rows.output, store=store, recipe="sft", model=model, settings=settings)
+        prepare = components.prepare(plan=plan.output)
+        sft = components.sft(plan=plan.output).after(prepare)
+        merge = components.merge(plan=plan.output, step="merge-sft").after(sft)
+        configure(rows, plan, prepare, sft, merge, cluster=cluster)
+        return announce(uri=merge.outputs["uri"]).output
+
+    return own
+
+
+def test_a_users_own_pipeline_trains_on_the_data_of_an_upstream_task(outputs, bucket, demo_data, llama):
+    settings = "max_length=64 sft.max_steps=2"
+    said = own_pipeline(None)(
+        source=str(demo_data / "replies.jsonl"), store=bucket, model=str(llama), settings=settings
+    )
+    assert (Location.of(said.output.removeprefix("trained ")) / "model.safetensors").is_file()
+    assert shown_metrics(outputs, "sft")["steps"] == 2
+
+
+def jobs_pool(container):
+    (settings,) = (each["value"] for each in container["env"] if each["name"] == "PACKTRAIN_JOB")
+    return JobSettings.model_validate_json(unshield(settings)).pool("any", Cluster())
+
+
+def test_one_call_gives_tasks_their_pools_secrets_and_retries(cluster_file):
+    pools = {"cpu": {"selector": {"pool": "cpu"}}, "gpu": {"selector": {"pool": "gpu"}, "gpus": 2}}
+    cluster = cluster_file(image="example.com/packtrain:1", retries=3, secrets=["keys"], pools=pools)
+    spec, platform = yaml.safe_load_all(package(own_pipeline(cluster)))
+    pods = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+    for name, pool in {"export": "cpu", "plan": "cpu", "prepare": "cpu", "sft": "gpu", "merge": "cpu"}.items():
+        task, container = (
+            spec["root"]["dag"]["tasks"][name],
+            spec["deploymentSpec"]["executors"][f"exec-{name}"]["container"],
+        )
+        assert pods[f"exec-{name}"]["nodeSelector"]["labels"] == {"pool": "cpu"}
+        assert pods[f"exec-{name}"]["secretAsEnv"][0]["secretName"] == "keys"
+        assert container["image"] == ("python:3.11" if name == "export" else "example.com/packtrain:1")
+        assert task["cachingOptions"].get("enableCache", False) is (name == "export")
+        assert (task["retryPolicy"]["maxRetryCount"], task["retryPolicy"]["backoffMaxDuration"]) == (3, "518400s")
+        if name != "export":
+            assert (jobs_pool(container).selector, jobs_pool(container).gpus) == (
+                {"pool": pool},
+                2 if pool == "gpu" else 0,
+            )
+    assert {"secretKey": "AWS_REGION", "envVar": "AWS_REGION"} in pods["exec-export"]["secretAsEnv"][0]["keyToEnv"]
+    assert "exec-announce" not in pods
+
+
+def test_configure_tells_a_components_steps_apart(cluster_file):
+    cluster = cluster_file(steps={"judge": {"gpus": 4}, "reward": {"nodes": 2}, "ppo": {"gpus": 8}})
+
+    @dsl.pipeline
+    def own(plan: str):
+        tasks = components.reward(plan=plan), components.reward(plan=plan, step="judge")
+        configure(*tasks, components.merge(plan=plan, step=plan), cluster=cluster)
+        configure(components.ppo(plan=plan), cluster=cluster, pool="cpu")
+
+    executors = next(yaml.safe_load_all(package(own)))["deploymentSpec"]["executors"]
+    pools = {name: jobs_pool(executor["container"]) for name, executor in executors.items()}
+    assert {name: (pool.gpus, pool.nodes) for name, pool in pools.items()} == {
+        "exec-reward": (1, 2),
+        "exec-reward-2": (4, 1),
+        "exec-merge": (0, 1),
+        "exec-ppo": (0, 1),
+    }
+    with pytest.raises(BadInput, match="name its `step`"):
+
+        @dsl.pipeline
+        def unknown(plan: str, step: str):
+            configure(components.reward(plan=plan, step=step), cluster=cluster)
+
+
+def test_bad_input_fails_the_pipeline_with_one_sentence(outputs, bucket, capfd):
+    with pytest.raises(RuntimeError):
+        stackllama(data=f"{bucket}/absent.jsonl", store=bucket)
+    cure = "correct the path, or write hf://datasets/OWNER/NAME for a hub dataset."
+    assert f"Error: There is no data at {bucket}/absent.jsonl: {cure}" in "".join(capfd.readouterr())
+
+
+def test_the_form_is_short_described_and_asks_only_for_the_store():
+    form = yaml.safe_load(package(stackllama).partition("\n---\n")[0])["root"]["inputDefinitions"]["parameters"]
+    assert len(form) <= 12 and all(field["description"] for field in form.values())
+    assert {name for name, field in form.items() if "defaultValue" not in field} == {"store"}  # a recipe may have data
+
+
+def test_the_graph_is_flat_and_has_only_the_edges_that_give_the_order():
+    spec = next(yaml.safe_load_all(package(stackllama)))
+    assert not [name for name, component in spec["components"].items() if "dag" in component]
+    assert {name: " ".join(task.get("dependentTasks", ())) for name, task in spec["root"]["dag"]["tasks"].items()} == {
+        "check-image": "",
+        "plan": "check-image",
+        "prepare": "plan",
+        "sft": "prepare",
+        "judge": "prepare",
+        "merge-sft": "sft",
+        "reward": "merge-sft",
+        "ppo": "reward",
+        "merge-ppo": "ppo",
+        "evaluate": "judge merge-ppo",
+        "promote": "evaluate",
+        "promoted": "promote",
+        "not-promoted": "promote",
+    }
+
+
+def test_the_generated_files_are_current():
+    def content(text):  # the SDK's version changes with each release of it, and nothing reads it
+        return [line for line in text.splitlines() if not line.startswith("sdkVersion")]
+
+    wanted = dict(generate.files())
+    kept = [*ROOT.glob("components/specs/*/*"), *ROOT.glob("pipelines/compiled/*"), *ROOT.glob("docs/reference/*")]
+    assert {file.relative_to(ROOT).as_posix() for file in kept} == wanted.keys()
+    for path, text in wanted.items():
+        assert content((ROOT / path).read_text()) == content(text), f"{path} is stale: run `make generate`"
+
+
+@pytest.mark.parametrize("target", ["kfp", "argo"])
+def test_compile_with_no_recipe_gives_the_general_package(packtrain, target):
+    packtrain("compile", "--target", target, "-o", "new/folder/package.yaml")
+    general = dict(generate.files())[f"pipelines/compiled/stackllama.{target}.yaml"]
+    assert Path("new/folder/package.yaml").read_text() == general

@@ -1,0 +1,109 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from packtrain import progress
+from packtrain.errors import Failure
+from packtrain.rewards.function import RewardFunction, checksum
+from packtrain.store.location import Location
+from packtrain.types import ask
+
+RETURNS = "import numpy, sys, torch\ndef score(prompts, answers): return {}".format
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def module(name, text):
+        sys.modules.pop(name, None)
+        (tmp_path / f"{name}.py").write_text(text)
+
+    return module
+
+
+def scores(timeout=60):
+    function = RewardFunction("own:score", checksum("own:score", timeout), timeout, Location.of("error.txt"))
+    return function([ask("Why?")] * 2, ["a", "bcd"])
+
+
+@pytest.mark.parametrize("given", ["[1, 3]", "map(len, answers)", "numpy.array([[1], [3]])", "torch.tensor([1.0, 3])"])
+def test_numbers_come_in_any_sequence(write, given):
+    write("own", RETURNS(given))
+    assert scores() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (RETURNS("{0: 5.0, 1: 5.0}"), "gave a dict"),
+        (RETURNS("None"), "gave a NoneType"),
+        (RETURNS("[1]"), "gave 1"),
+        (RETURNS("[1, float('nan')]"), "NaN"),
+        (RETURNS("torch.ones(2, 2)"), "not one number"),
+        (RETURNS("answers"), r"\(an item is not one number\)"),
+        (RETURNS("sys.exit(0)"), "raised RuntimeError"),
+        ("raise SystemExit(2)", "it exits"),
+        ("def score(answers): pass", r"too many positional arguments\): mend it"),
+        ("import absent", "put that module in the working directory"),
+    ],
+)
+def test_a_fault_is_named(write, text, message):
+    write("own", text)
+    with pytest.raises(Failure, match=message):
+        scores()
+
+
+def test_a_change_counts_in_the_module_that_defines_the_function(write):
+    def checksum_with(given):
+        write("inner", RETURNS(given))
+        write("own", "from inner import score")
+        return checksum("own:score", 60)
+
+    assert checksum_with("[1]") == checksum_with("[1]") != checksum_with("[2]")
+
+
+@pytest.mark.parametrize("given", ["{}[prompts[0]]", "(float(prompt) for prompt in prompts)"])
+def test_an_errors_message_goes_only_to_the_store(write, given, capsys):
+    write("own", RETURNS(given))
+    with pytest.raises(Failure, match=r"raised (Key|Value)Error, whose message is in .*error\.txt") as raised:
+        scores()
+    log = capsys.readouterr().err
+    assert 'own.py", line 2' in log and "Why?" not in log + str(raised.value)
+    assert "Why?" in Path("error.txt").read_text()
+
+
+HANGS = {
+    "sleeps": "import time\ndef score(prompts, answers): time.sleep(600)",
+    "retries": "import time\ndef score(*_):\n while True:\n  try: time.sleep(9)\n  except Exception: pass",
+    "backtracks": "import re\ndef score(prompts, answers): re.match('(a+)+b', 'a' * 99)",
+    "on import": "import time\ntime.sleep(600)",
+}
+
+
+@pytest.mark.parametrize("how", ["sleeps", "retries", "on import"])
+def test_one_that_hangs_is_told_of_and_given_up(write, how, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0.05)
+    write("own", HANGS[how])
+    with pytest.raises(Failure, match=r"did not return within 1 seconds: .*`reward\.timeout`"):
+        scores(timeout=1)
+    assert re.search("Waiting for .*`own:score`", capsys.readouterr().err)
+
+
+def test_one_that_holds_the_interpreter_ends_the_process(write):
+    write("own", HANGS["backtracks"])
+    code = (
+        "from packtrain import time_limit as t; import own; t.GRACE_SECONDS = 0\nwith t.time_limit(1): own.score(0, 0)"
+    )
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert ended.returncode == 1 and 'own.py", line 2' in ended.stderr
+
+
+def test_it_may_set_an_alarm_of_its_own(write):
+    write("own", "import signal\ndef score(p, answers): signal.signal(14, signal.getsignal(14)); return [1, 3]")
+    assert scores() == [1, 3]

@@ -1,0 +1,1 @@
+"""Generators of the compiled pipelines and the reference. They are not shipped."""

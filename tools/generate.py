@@ -1,0 +1,36 @@
+"""`make generate`: the files that people upload or apply without installing packtrain, and the reference."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from packtrain.config.yaml_io import dump_yaml
+from packtrain.plan.graph import PIPELINES, PLAN
+from packtrain_pipelines.argo.templates import workflow_template
+from packtrain_pipelines.cluster import Cluster
+from packtrain_pipelines.kubeflow import components
+from packtrain_pipelines.kubeflow.pipelines import general_pipeline, package
+from packtrain_pipelines.submission.platform import Job
+from tools.reference.commands import commands_page
+from tools.reference.components import components_page
+from tools.reference.recipe import recipe_page
+
+
+def files() -> Iterator[tuple[str, str]]:
+    of_steps = (step.component for steps in PIPELINES.values() for step in steps)
+    names = dict.fromkeys(["check_image", PLAN, *of_steps, "show_verdict", "finish"])
+    for name in names:
+        yield f"components/specs/{name}/component.yaml", package(getattr(components, name))
+    for name in PIPELINES:
+        yield f"pipelines/compiled/{name}.kfp.yaml", package(general_pipeline(name))
+        yield f"pipelines/compiled/{name}.argo.yaml", dump_yaml(workflow_template(Job.general(name, Cluster())))
+    yield "docs/reference/recipe.md", recipe_page()
+    yield "docs/reference/commands.md", commands_page()
+    yield "docs/reference/components.md", components_page({name: getattr(components, name) for name in names})
+
+
+if __name__ == "__main__":
+    for path, text in files():
+        file = Path(sys.argv[1]) / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)

@@ -1,0 +1,1 @@
+"""The manual's reference pages, from the code."""
