@@ -21,7 +21,7 @@ def sequences(examples):
     return [(example.prompt, answer) for example in examples for answer in example.answers]
 
 
-def log_probabilities(model, prompt, answer, temperature=1.0):
+def logprobs(model, prompt, answer, temperature=1.0):
     if model.config.is_encoder_decoder:
         shifted = torch.tensor([[model.config.decoder_start_token_id, *answer[:-1]]])
         logits = model(input_ids=torch.tensor([prompt]), decoder_input_ids=shifted).logits[0]
@@ -30,8 +30,8 @@ def log_probabilities(model, prompt, answer, temperature=1.0):
     return (logits / temperature).log_softmax(dim=1)[range(len(answer)), answer]
 
 
-def all_log_probabilities(model, examples, temperature=1.0):
-    return torch.cat([log_probabilities(model, *sequence, temperature) for sequence in sequences(examples)])
+def all_logprobs(model, examples, temperature=1.0):
+    return torch.cat([logprobs(model, *sequence, temperature) for sequence in sequences(examples)])
 
 
 def greedy_answer(model, prompt, most, ends):

@@ -53,7 +53,7 @@ def _serve(variables, pipe):
 
     os.environ.clear()  # the fork server's is of an earlier test
     os.environ.update({name: str(value) for name, value in variables.items()})
-    collectives.join()
+    collectives.init_process_group()
     while True:
         function, arguments, os.environ[SHARD_VARIABLE] = pipe.recv()
         try:

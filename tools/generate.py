@@ -10,7 +10,7 @@ from packtrain_pipelines.argo.templates import workflow_template
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.kubeflow import components
 from packtrain_pipelines.kubeflow.pipelines import general_pipeline, package
-from packtrain_pipelines.submission.platform import Job
+from packtrain_pipelines.submission.platform import RunSpec
 from tools.reference.commands import commands_page
 from tools.reference.components import components_page
 from tools.reference.recipe import recipe_page
@@ -23,7 +23,7 @@ def files() -> Iterator[tuple[str, str]]:
         yield f"components/specs/{name}/component.yaml", package(getattr(components, name))
     for name in PIPELINES:
         yield f"pipelines/compiled/{name}.kfp.yaml", package(general_pipeline(name))
-        yield f"pipelines/compiled/{name}.argo.yaml", dump_yaml(workflow_template(Job.general(name, Cluster())))
+        yield f"pipelines/compiled/{name}.argo.yaml", dump_yaml(workflow_template(RunSpec.general(name, Cluster())))
     yield "docs/reference/recipe.md", recipe_page()
     yield "docs/reference/commands.md", commands_page()
     yield "docs/reference/components.md", components_page({name: getattr(components, name) for name in names})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Turn(NamedTuple):
@@ -11,6 +11,7 @@ class Turn(NamedTuple):
 
 
 Prompt = tuple[Turn, ...]
+Metrics = dict[str, Any]
 Pair = tuple[int, int]  # indices of the (better, worse) answers
 
 
@@ -32,7 +33,7 @@ class Example:
     prompt: list[int]
     answers: Sequence[list[int]] = ()
     pairs: Sequence[Pair] = ()
-    unlearnt: tuple[tuple[int, int], ...] = ()  # spans of its only answer that are the user's later turns
+    masked_spans: tuple[tuple[int, int], ...] = ()  # spans of its only answer that are the user's later turns
 
     @property
     def tokens(self) -> int:
@@ -41,7 +42,7 @@ class Example:
     @property
     def targets(self) -> int:
         """The answer tokens that are learnt."""
-        return sum(map(len, self.answers)) - sum(stop - start for start, stop in self.unlearnt)
+        return sum(map(len, self.answers)) - sum(stop - start for start, stop in self.masked_spans)
 
     @property
     def size(self) -> int:
@@ -52,7 +53,7 @@ class Example:
         """The same prompt with a range of what `size` counts."""
         if self.pairs:
             return self.with_pairs(self.pairs[start:stop])
-        return Example(self.prompt, self.answers[start:stop], unlearnt=self.unlearnt)
+        return Example(self.prompt, self.answers[start:stop], masked_spans=self.masked_spans)
 
     def continued_by(self, later: "Example") -> "Example | None":
         """Both as one, if the later one's prompt begins with all of this one, which is then computed only once."""
@@ -63,7 +64,7 @@ class Example:
             return None
         between = later.prompt[len(self.prompt) :]
         return Example(
-            self.prompt, [between + later.answers[0]], (), (*self.unlearnt, (len(self.answers[0]), len(between)))
+            self.prompt, [between + later.answers[0]], (), (*self.masked_spans, (len(self.answers[0]), len(between)))
         )
 
     def with_pairs(self, pairs: Sequence[Pair]) -> "Example":

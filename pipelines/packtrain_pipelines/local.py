@@ -14,7 +14,7 @@ from packtrain.progress import say
 from packtrain.runtime.execute import StepResult, reuse
 from packtrain.runtime.spawn import run_step
 from packtrain.runtime.summary import Summary, describe
-from packtrain.runtime.topology import Spread
+from packtrain.runtime.topology import Topology
 from packtrain.store.location import Location
 
 
@@ -55,8 +55,8 @@ def _run_steps(recipe: Recipe, store: Location, until: str | None, summary: Summ
     summary.run = plan.run
     for number, step in enumerate(plan.steps, 2):
         say(f"[{number}/{total}] {step.name}")
-        spread = Spread(processes if step.pool == "gpu" else 1)
-        summary.steps[step.name] = reuse(plan, step.name) or run_step(step.name, str(plan.folder), *spread.flags)
+        topology = Topology(processes if step.pool == "gpu" else 1)
+        summary.steps[step.name] = reuse(plan, step.name) or run_step(step.name, str(plan.folder), *topology.flags)
         say(f"  {describe(summary.steps[step.name])}")
 
 

@@ -39,10 +39,10 @@ def timing(owner, method, seconds):
 
 
 def measure(stage, workload, store):
-    shelf, seconds = Checkpoints(Artifacts(store), stage, uuid.uuid4().hex, {}), defaultdict(list)
+    checkpoints, seconds = Checkpoints(Artifacts(store), stage, uuid.uuid4().hex, {}), defaultdict(list)
     with timing(State, "snapshot", seconds), timing(Checkpoints, "add", seconds):
-        history = train(JOBS[stage], workload, Hooks(shelf, checkpoint_every=1))
-    shelf.clear()
+        history = train(JOBS[stage], workload, Hooks(checkpoints, checkpoint_every=1))
+    checkpoints.clear()
     step, copy, upload = (
         mean(values)
         for values in ([step["seconds"] for step in history.steps[1:]], seconds["snapshot"], seconds["add"])

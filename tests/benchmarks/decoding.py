@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from packtrain.config.sections import SamplingSettings
+from packtrain.config.sections import SamplingConfig
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation import generate
 from packtrain.models.heads import Policy
@@ -25,7 +25,7 @@ from packtrain.store.hf.pinned_model import PinnedModel
 
 MODEL = "openai-community/gpt2"
 SAMPLES, PROMPT_TOKENS = 256, 8
-SAMPLING = SamplingSettings(max_new_tokens=64, temperature=0.7)
+SAMPLING = SamplingConfig(max_new_tokens=64, temperature=0.7)
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from packtrain.config.sections import FitSettings, LoraSettings, PpoSettings
+from packtrain.config.sections import FitConfig, LoraConfig, PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy, Scorer
@@ -23,11 +23,11 @@ from packtrain.training.hooks import Hooks
 from packtrain.training.loop import fit
 from packtrain.training.ppo import train_ppo
 from packtrain.training.rollouts import PpoModels
-from packtrain.training.throughput import Pace
+from packtrain.training.throughput import Throughput
 from packtrain.types import ask
 from tests.benchmarks.workloads import JOBS, MAX_LENGTH, MODEL, side_arguments
 
-LORA = LoraSettings(rank=16, alpha=32)
+LORA = LoraConfig(rank=16, alpha=32)
 
 
 @dataclass
@@ -42,8 +42,8 @@ class InOrder:
 
 
 def fit_in_order(role, backward, data, job, hooks):
-    settings = FitSettings(max_steps=job.steps, batch_size=job.batch)
-    return fit(role.parameters(), partial(backward, role), data, settings, 0, hooks, Pace("items", role.backbone))
+    settings = FitConfig(max_steps=job.steps, batch_size=job.batch)
+    return fit(role.parameters(), partial(backward, role), data, settings, 0, hooks, Throughput("items", role.backbone))
 
 
 def run_sft(backbone, template, rows, job, hooks):
@@ -71,9 +71,7 @@ def run_ppo(backbone, template, rows, job, hooks):
         models = PpoModels.on(backbone, template, Path(folder), LORA, seed=0)
     template.end_ids = [job.stop_token] if job.stop_token else []
     prompts = [ask(prompt) for prompt in dict.fromkeys(row["prompt"] for row in rows)]
-    settings = PpoSettings(
-        max_steps=job.steps, batch_size=job.batch, epochs=2, max_prompt_tokens=100, max_new_tokens=48
-    )
+    settings = PpoConfig(max_steps=job.steps, batch_size=job.batch, epochs=2, max_prompt_tokens=100, max_new_tokens=48)
     return train_ppo(models, prompts, settings, 0, hooks)[1]
 
 

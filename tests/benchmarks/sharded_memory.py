@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from packtrain import process
-from packtrain.config.sections import LoraSettings
+from packtrain.config.sections import LoraConfig
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy
 from packtrain.training import sft
@@ -34,7 +34,7 @@ def peak_gain(folder):
     process.tune_memory()
     seen = [private()]
     threading.Thread(target=watch, daemon=True).start()
-    sft.backward(Policy.new(Backbone(folder, "float32"), LoraSettings(), 0), tiny.random_examples(4))
+    sft.backward(Policy.new(Backbone(folder, "float32"), LoraConfig(), 0), tiny.random_examples(4))
     return max(seen) - seen[0]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from packtrain.config.loading import dump_recipe, parse_override, parse_recipe
 from packtrain.config.recipe import Source
-from packtrain.config.sections import FitSettings, SftSettings
+from packtrain.config.sections import FitConfig, SftConfig
 from packtrain.errors import BadInput
 
 
@@ -34,7 +34,7 @@ def test_set_values_are_yaml_and_keep_the_rest_of_their_section():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_recipes_as_editors_save_them(encoding):
     recipe = parse("# é\r\nsft:\r\nreward: &fit\r\n  epochs: 2\r\njudge: {<<: *fit}\r\n".encode(encoding))
-    assert (recipe.sft, recipe.reward.epochs, recipe.judge.epochs) == (SftSettings(), 2, 2)
+    assert (recipe.sft, recipe.reward.epochs, recipe.judge.epochs) == (SftConfig(), 2, 2)
 
 
 def test_a_resolved_recipe_reads_back_the_same():
@@ -44,8 +44,8 @@ def test_a_resolved_recipe_reads_back_the_same():
 
 def test_a_trained_judge_inherits_the_reward_settings():
     text = "reward: {max_steps: 9, batch_size: 4}"
-    assert parse(text, "judge.max_steps=2").judge_fit == FitSettings(max_steps=2, batch_size=4)
-    assert parse(text, "judge.epochs=3").judge_fit == FitSettings(epochs=3, batch_size=4)
+    assert parse(text, "judge.max_steps=2").judge_fit == FitConfig(max_steps=2, batch_size=4)
+    assert parse(text, "judge.epochs=3").judge_fit == FitConfig(epochs=3, batch_size=4)
 
 
 @pytest.mark.parametrize(

@@ -43,13 +43,15 @@ def test_two_ranks_train_as_one_does(two, stage, shard, llama, tmp_path):
 @BOTH_WAYS
 def test_a_checkpoint_resumes_on_another_number_of_ranks(two, stage, shard, llama, tmp_path):
     stages.prepare(stage, llama, tmp_path)
-    expected = stages.train(stage, llama, tmp_path, Hooks(stages.Shelf(tmp_path), 3))
-    for found in two.run(stages.train, stage, llama, tmp_path, Hooks(stages.Shelf(tmp_path, 3), 99), shard=shard):
+    expected = stages.train(stage, llama, tmp_path, Hooks(stages.CheckpointStore(tmp_path), 3))
+    for found in two.run(
+        stages.train, stage, llama, tmp_path, Hooks(stages.CheckpointStore(tmp_path, 3), 99), shard=shard
+    ):
         assert_same_training(found, expected)
     (theirs := tmp_path / "theirs").mkdir()
-    two.run(stages.train, stage, llama, tmp_path, Hooks(stages.Shelf(theirs), 3), shard=shard)
+    two.run(stages.train, stage, llama, tmp_path, Hooks(stages.CheckpointStore(theirs), 3), shard=shard)
     logged = []
-    hooks = Hooks(stages.Shelf(theirs, 3), 99, lambda _figures, step: logged.append(step))
+    hooks = Hooks(stages.CheckpointStore(theirs, 3), 99, lambda _figures, step: logged.append(step))
     assert_same_training(stages.train(stage, llama, tmp_path, hooks), expected)
     assert logged == [4, 5, 6, 7]
 
@@ -93,7 +95,9 @@ def test_each_node_has_a_copy_if_that_fits(llama, tmp_path):
     with RankGroup(4, on_a_node=2) as four:
         assert four.run(stages.share_held, llama, size) == [0.5] * 4
         assert four.run(stages.share_held, llama, size // 2) == [0.25] * 4
-        found = four.run(stages.train, "full", llama, tmp_path, Hooks(stages.Shelf(tmp_path), 3), shard="always")
+        found = four.run(
+            stages.train, "full", llama, tmp_path, Hooks(stages.CheckpointStore(tmp_path), 3), shard="always"
+        )
     assert_same_training(found[3], stages.train("full", llama, tmp_path))
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from packtrain.config.sections import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, PpoConfig, SamplingConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
@@ -88,10 +88,10 @@ def no_waiting(device):
 
 
 def assert_sft_equals_plain(backbone, model, folder, tolerance):
-    policy, batch = tiny.disturb(Policy.new(backbone, LoraSettings(), 0)), tiny.random_examples(6, answers=(1, 4))
+    policy, batch = tiny.disturb(Policy.new(backbone, LoraConfig(), 0)), tiny.random_examples(6, answers=(1, 4))
     policy.save(folder)
     reference = plain.load(model, folder)
-    expected = -plain.all_log_probabilities(reference, batch).mean()
+    expected = -plain.all_logprobs(reference, batch).mean()
     expected.backward()
     assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected.item(), rel=tolerance / 10)
     assert (
@@ -125,19 +125,17 @@ def test_a_graph_decodes_what_the_plain_model_would_as_slots_are_refilled(
 ):
     monkeypatch.setattr(generation, "CPU_BATCH_SIZE", 6)
     monkeypatch.setattr(generation, "GPU_BATCH_SIZE", 6)
-    policy = tiny.disturb(Policy.new(load(model, precision), LoraSettings(), 0))
+    policy = tiny.disturb(Policy.new(load(model, precision), LoraConfig(), 0))
     policy.save(tmp_path)
-    drawn, reference = generate(policy, PROMPTS, SamplingSettings(20, 0.7), ENDS, [0]), plain.load(model, tmp_path)
-    expected = [
-        plain.log_probabilities(reference, ids, item.ids, 0.7) for ids, item in zip(PROMPTS, drawn, strict=True)
-    ]
-    assert plain.distance([torch.tensor(item.log_probabilities) for item in drawn], expected) < tolerance
+    drawn, reference = generate(policy, PROMPTS, SamplingConfig(20, 0.7), ENDS, [0]), plain.load(model, tmp_path)
+    expected = [plain.logprobs(reference, ids, item.ids, 0.7) for ids, item in zip(PROMPTS, drawn, strict=True)]
+    assert plain.distance([torch.tensor(item.logprobs) for item in drawn], expected) < tolerance
     for item in drawn:
         assert not set(item.ids[:-1]) & set(ENDS) and (item.finished or len(item.ids) == 20)
     assert 0 < sum(item.finished for item in drawn) < len(drawn)
     if precision == "float32":
         policy.backbone.engine.paths.remove(Fast.GRAPHS)
-        without = generate(policy, PROMPTS, SamplingSettings(20, 0.7), ENDS, [0])
+        without = generate(policy, PROMPTS, SamplingConfig(20, 0.7), ENDS, [0])
         assert [item.ids for item in drawn] == [item.ids for item in without]
 
 
@@ -147,12 +145,12 @@ def test_decoding_on_a_long_and_uneven_cache(load, tmp_path):
     model, chance = tiny.save_model("llama", tmp_path, torch.bfloat16, **sizes), random.Random(0)
     prompts = [chance.choices(range(tiny.VOCABULARY), k=length) for length in (900, 3, 530)]
     drawn, reference = (
-        generate(Policy(load(model, "bfloat16")), prompts, SamplingSettings(6), [], [0]),
+        generate(Policy(load(model, "bfloat16")), prompts, SamplingConfig(6), [], [0]),
         plain.load(model),
     )
     for ids, item in zip(prompts, drawn, strict=True):
-        expected = plain.log_probabilities(reference, ids, item.ids, 0.7)
-        assert plain.distance([torch.tensor(item.log_probabilities)], [expected]) < 0.02
+        expected = plain.logprobs(reference, ids, item.ids, 0.7)
+        assert plain.distance([torch.tensor(item.logprobs)], [expected]) < 0.02
 
 
 def test_a_model_that_waits_for_the_device_gets_no_graph_and_still_trains(load, tmp_path):
@@ -166,7 +164,7 @@ def test_a_model_that_waits_for_the_device_gets_no_graph_and_still_trains(load, 
 @pytest.mark.parametrize(("kind", "stage"), [(Policy, sft), (Scorer, reward_model)])
 def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
     role, batch = (
-        kind.new(load(model, "bfloat16"), LoraSettings(), 0),
+        kind.new(load(model, "bfloat16"), LoraConfig(), 0),
         tiny.random_examples(6, 0, (2, 4), kind is Scorer),
     )
     optimizer, role.backbone.memory.budget = Optimizer(role.parameters(), 1e-3), 60
@@ -178,9 +176,9 @@ def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
 
 
 def test_ppo_starts_at_no_kl_and_its_updates_never_wait_for_the_device(load, model, tmp_path):
-    backbone, settings = load(model, "bfloat16"), PpoSettings(max_new_tokens=6, learning_rate=1e-3)
-    tiny.disturb(Scorer.new(backbone, LoraSettings(), 0)).save(tmp_path)
-    models = PpoModels.on(backbone, Template.load(model), tmp_path, LoraSettings(), 0)
+    backbone, settings = load(model, "bfloat16"), PpoConfig(max_new_tokens=6, learning_rate=1e-3)
+    tiny.disturb(Scorer.new(backbone, LoraConfig(), 0)).save(tmp_path)
+    models = PpoModels.on(backbone, Template.load(model), tmp_path, LoraConfig(), 0)
     rollout, learner = roll_out(models, [ask("Why?"), ask("My phone")], settings, [0]), ppo.Learner(models, settings)
     assert learner.update(rollout)["kl"] == 0
     with no_waiting(backbone.device):
@@ -196,7 +194,7 @@ def test_the_stand_in_notices_a_wait(wait):
 
 @needs_gpu
 def test_a_real_shortage_of_memory_halves_the_budget_and_changes_nothing(model):
-    policy, batch = Policy.new(Backbone(model, "float32"), LoraSettings(), 0), tiny.random_examples(600)
+    policy, batch = Policy.new(Backbone(model, "float32"), LoraConfig(), 0), tiny.random_examples(600)
     expected = float(sft.backward(policy, batch).figures["loss"])
     gradients, budget = [weight.grad for weight in policy.parameters()], policy.backbone.memory.budget
     torch.cuda.empty_cache()
@@ -214,7 +212,7 @@ def test_a_real_shortage_of_memory_halves_the_budget_and_changes_nothing(model):
 def test_plain_attention_does_not_go_to_cudnn(model, monkeypatch):
     monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "flash")
     torch.backends.cuda.enable_cudnn_sdp(True)  # as in a new process
-    policy = Policy.new(Backbone(model, "bfloat16"), LoraSettings(), 0)
+    policy = Policy.new(Backbone(model, "bfloat16"), LoraConfig(), 0)
     with stand_ins.Recording() as recording:
         sft.backward(policy, tiny.random_examples(6))
     operators = {str(operator) for operator, *_ in recording.calls if "attention" in str(operator)}
@@ -233,7 +231,7 @@ def test_a_quantized_model_takes_every_path_and_is_near_the_plain_one(kind, tmp_
     assert "Warning" not in capsys.readouterr().err
     examples = tiny.random_examples(8)
     with torch.no_grad():
-        expected, found = (policy.backbone.over_rows(policy.states, examples) for policy in (exact, rounded))
+        expected, found = (policy.backbone.map_batches(policy.states, examples) for policy in (exact, rounded))
     assert plain.distance([found], [expected]) < {"int8": 0.05, "fp8": 0.1, "nf4": 0.3}[kind]
 
 
@@ -244,10 +242,10 @@ def test_every_family_trains_and_samples_as_the_plain_model_does(family, precisi
     sizes = {"hidden_size": 64} | ({"head_dim": 16} if getattr(tiny.config(family), "head_dim", None) == 12 else {})
     model = tiny.save_model(family, tmp_path / "model", torch.bfloat16, initializer_range=0.05, **sizes)
     backbone, reference = Backbone(model, precision), plain.load(model)
-    drawn = generate(Policy(backbone), PROMPTS[:4], SamplingSettings(12, 0.7), [], [0])
+    drawn = generate(Policy(backbone), PROMPTS[:4], SamplingConfig(12, 0.7), [], [0])
     for ids, item in zip(PROMPTS, drawn, strict=False):
-        expected = plain.log_probabilities(reference, ids, item.ids, 0.7)
-        assert plain.distance([torch.tensor(item.log_probabilities)], [expected]) < tolerance
+        expected = plain.logprobs(reference, ids, item.ids, 0.7)
+        assert plain.distance([torch.tensor(item.logprobs)], [expected]) < tolerance
     assert_sft_equals_plain(backbone, model, tmp_path, tolerance)
 
 

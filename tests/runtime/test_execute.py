@@ -58,11 +58,9 @@ def test_ppos_reference_is_the_sft_model_and_not_the_base(tiny_recipe, store, fl
 
     monkeypatch.setattr(ppo, "roll_out", watched)
     results = run(plan_for(tiny_recipe, store, "ppo.max_steps=2", until="ppo"))
-    examples, reference = seen[1].examples, seen[1].reference.cpu()
-    plain.assert_close(
-        reference, plain.all_log_probabilities(plain.load(results["merge-sft"].uri), examples, 0.7), 1e-3
-    )
-    assert not torch.allclose(reference, plain.all_log_probabilities(plain.load(fluent_model), examples, 0.7), atol=0.1)
+    examples, reference = seen[1].examples, seen[1].ref_logprobs.cpu()
+    plain.assert_close(reference, plain.all_logprobs(plain.load(results["merge-sft"].uri), examples, 0.7), 1e-3)
+    assert not torch.allclose(reference, plain.all_logprobs(plain.load(fluent_model), examples, 0.7), atol=0.1)
 
 
 def test_the_judge_is_another_model_than_the_reward_model(tiny_recipe, store):

@@ -7,7 +7,7 @@ import torch
 import transformers as hf
 from safetensors.torch import load_file
 
-from packtrain.config.sections import SamplingSettings
+from packtrain.config.sections import SamplingConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation.generate import generate
@@ -53,14 +53,12 @@ def test_every_kind_of_model_goes_through_the_steps(kind, run, random_models, tm
         assert tokenizer.apply_chat_template(message, add_generation_prompt=True)["input_ids"] == ids
 
     examples = [Example(ids, [template.answer_ids(text) for text in QUESTIONS[:2]]) for ids in prompts]
-    packed = backbone.over_rows(Policy(backbone).log_probabilities, examples)
-    plain.assert_close(packed, plain.all_log_probabilities(model, examples))
+    packed = backbone.map_batches(Policy(backbone).logprobs, examples)
+    plain.assert_close(packed, plain.all_logprobs(model, examples))
     adapted = plain.load(Path(steps["merge-sft"]["uri"]), Path(steps["ppo"]["uri"]))
-    plain.assert_close(
-        packed, plain.all_log_probabilities(adapted, examples), 0.05 if kind in checkpoints.KINDS else 1e-3
-    )
+    plain.assert_close(packed, plain.all_logprobs(adapted, examples), 0.05 if kind in checkpoints.KINDS else 1e-3)
 
-    drawn = generate(Policy(backbone), prompts, SamplingSettings(8, 1e-6), template.end_ids, [0])
+    drawn = generate(Policy(backbone), prompts, SamplingConfig(8, 1e-6), template.end_ids, [0])
     assert [item.ids for item in drawn] == [plain.greedy_answer(model, ids, 8, template.end_ids) for ids in prompts]
 
 

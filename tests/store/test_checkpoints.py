@@ -4,7 +4,7 @@ from packtrain.store.artifacts import Artifacts
 from packtrain.store.checkpoints import Checkpoints
 
 
-def shelf(store, inputs=None):
+def checkpoints(store, inputs=None):
     return Checkpoints(Artifacts(store), "ppo", "f", inputs or {})
 
 
@@ -24,9 +24,9 @@ def kept(store):
 
 
 def test_the_last_two_are_kept_across_restarts_and_the_newest_is_read(store):
-    assert restored(shelf(store)) == []
-    add(shelf(store), 1, 9, 10)
-    again = shelf(store)
+    assert restored(checkpoints(store)) == []
+    add(checkpoints(store), 1, 9, 10)
+    again = checkpoints(store)
     assert (kept(store), restored(again)) == (["10", "9"], ["after 10"])
     add(again, 100)
     assert kept(store) == ["10", "100"]
@@ -36,19 +36,19 @@ def test_the_last_two_are_kept_across_restarts_and_the_newest_is_read(store):
 
 @pytest.mark.parametrize("damage", ["flipped byte", "cut manifest", "no manifest"])
 def test_the_older_is_read_when_the_newer_is_damaged(store, damage):
-    add(shelf(store), 5, 10)
+    add(checkpoints(store), 5, 10)
     files = {file.name: file for file in (store / "artifacts/ppo/f/checkpoints/10").walk()}
     if damage == "no manifest":
         files["manifest.json"].remove()
     else:
         files["state" if damage == "flipped byte" else "manifest.json"].write(b"after 11")
-    resumed = shelf(store)
+    resumed = checkpoints(store)
     assert (restored(resumed), kept(store)) == (["after 5"], ["10", "5"])  # not being read is no reason to delete it
     add(resumed, 10)
-    assert restored(shelf(store)) == ["after 10"]
+    assert restored(checkpoints(store)) == ["after 10"]
 
 
 def test_a_checkpoint_of_other_inputs_is_not_resumed(store, publish):
-    add(shelf(store, {"reward": publish("reward")}), 5)
-    rebuilt = shelf(store, {"reward": publish("rebuilt", b"other weights")})
+    add(checkpoints(store, {"reward": publish("reward")}), 5)
+    rebuilt = checkpoints(store, {"reward": publish("rebuilt", b"other weights")})
     assert (rebuilt.newest(), restored(rebuilt)) == (None, [])

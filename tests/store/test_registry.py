@@ -10,7 +10,7 @@ from packtrain.store.documents import Damaged
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
 from packtrain.store.model_card import model_card
-from packtrain.store.registry import Entry, Registry, Standing
+from packtrain.store.registry import Entry, Registry, RegistryState
 from packtrain.store.versions import Origin, Version
 
 MODEL = Manifest(step="merge-ppo", fingerprint="f", attempt="a", metrics={}, files={}, inputs={})
@@ -52,7 +52,7 @@ def test_an_entry_that_is_damaged_is_read_from_its_copy_and_never_skipped(store)
     assert registry.log() == entries
     (log / "2.copy.json").remove()
     with pytest.raises(Damaged, match=r"2\.json and its copy"):
-        registry.standing()
+        registry.state()
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,9 @@ def test_an_entry_that_is_damaged_is_read_from_its_copy_and_never_skipped(store)
     ],
 )
 def test_what_a_log_comes_to(actions, line, held):
-    standing = Standing.of([Entry(action=step.split()[0], version=step.split()[1]) for step in actions.split(", ")])
+    standing = RegistryState.of(
+        [Entry(action=step.split()[0], version=step.split()[1]) for step in actions.split(", ")]
+    )
     assert (standing.line, standing.held) == (line, held)
 
 

@@ -5,20 +5,20 @@ from pathlib import Path
 from unittest import mock
 
 from packtrain.config.sections import (
-    DistillSettings,
-    DpoSettings,
-    FitSettings,
-    LoraSettings,
-    PpoSettings,
-    SamplingSettings,
+    DistillConfig,
+    DpoConfig,
+    FitConfig,
+    LoraConfig,
+    PpoConfig,
+    SamplingConfig,
 )
 from packtrain.data.dataset import Examples
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
-from packtrain.distributed.fsdp import entire, own_part
+from packtrain.distributed.fsdp import full_tensor, local_shard
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation.generate import generate
-from packtrain.models.heads import Policy, Scorer, WholePolicy
+from packtrain.models.heads import FullFinetunePolicy, Policy, Scorer
 from packtrain.training import sft
 from packtrain.training.distill import train_student
 from packtrain.training.dpo import train_dpo
@@ -29,11 +29,11 @@ from packtrain.training.rollouts import PpoModels
 from packtrain.types import Example, ask
 from tests import tiny
 
-LORA, STEPS = LoraSettings(rank=2), 7
+LORA, STEPS = LoraConfig(rank=2), 7
 
 
 @dataclass
-class Shelf:
+class CheckpointStore:
     """Keeps every checkpoint, and resumes from the one that it is told to."""
 
     folder: Path
@@ -70,32 +70,35 @@ def train(stage, model, folder, hooks=NO_HOOKS, budget=None):
     if stage in ("ppo", "group"):
         models = PpoModels.on(backbone, Template.load(model), folder, LORA, 0, has_critic=stage == "ppo")
         advantage = "gae" if stage == "ppo" else "group"
-        settings = PpoSettings(**fit | {"batch_size": 5}, max_new_tokens=5, kl_target=0.01, advantage=advantage)
+        settings = PpoConfig(**fit | {"batch_size": 5}, max_new_tokens=5, kl_target=0.01, advantage=advantage)
         metrics, history = train_ppo(models, [ask("Why " * n + "so?") for n in range(6)], settings, 0, hooks)
         roles = [role for role in (models.policy, models.value) if role]
     elif stage == "distill":
-        roles, teacher = [WholePolicy(backbone)], Policy.new(Backbone(model, "float32", may_shard=False), LORA, 0)
-        metrics, history = train_student(*roles, tiny.disturb(teacher), data, data, DistillSettings(**fit), 0, hooks)
+        roles, teacher = (
+            [FullFinetunePolicy(backbone)],
+            Policy.new(Backbone(model, "float32", may_shard=False), LORA, 0),
+        )
+        metrics, history = train_student(*roles, tiny.disturb(teacher), data, data, DistillConfig(**fit), 0, hooks)
     else:
         kind, teach = {"reward": (Scorer, train_reward), "dpo": (Policy, train_dpo)}.get(stage, (Policy, sft.train_sft))
-        roles = [WholePolicy(backbone) if stage == "full" else kind.new(backbone, LORA, 0)]
-        metrics, history = teach(*roles, data, data, (DpoSettings if stage == "dpo" else FitSettings)(**fit), 0, hooks)
+        roles = [FullFinetunePolicy(backbone) if stage == "full" else kind.new(backbone, LORA, 0)]
+        metrics, history = teach(*roles, data, data, (DpoConfig if stage == "dpo" else FitConfig)(**fit), 0, hooks)
     weights = [weight for role in roles for weight in role.parameters()]
     figures = [{key: value for key, value in each.items() if "second" not in key} for each in (metrics, *history.steps)]
-    return [entire(weight).tolist() for weight in weights], figures
+    return [full_tensor(weight).tolist() for weight in weights], figures
 
 
 def gradients(model, examples, precision="float32", frozen=True, recompute=False):
     backbone = Backbone(model, precision, frozen=frozen)
     backbone.memory.budget, backbone.memory.kept = 30, 0 if recompute else backbone.memory.kept
-    policy = tiny.disturb(Policy.new(backbone, LORA, 0)) if frozen else WholePolicy(backbone)
+    policy = tiny.disturb(Policy.new(backbone, LORA, 0)) if frozen else FullFinetunePolicy(backbone)
     sft.backward(policy, examples)
-    return [entire(weight.grad).tolist() for weight in policy.parameters()]
+    return [full_tensor(weight.grad).tolist() for weight in policy.parameters()]
 
 
 def answers(model, prompts):
     policy = tiny.disturb(Policy.new(Backbone(model, "float32"), LORA, 0))
-    return [sample.ids for sample in generate(policy, prompts, SamplingSettings(max_new_tokens=20), range(60), [0])]
+    return [sample.ids for sample in generate(policy, prompts, SamplingConfig(max_new_tokens=20), range(60), [0])]
 
 
 def share_held(model, memory, frozen=True):
@@ -104,5 +107,5 @@ def share_held(model, memory, frozen=True):
         backbone = Backbone(model, "float32", frozen=frozen)
     sft.held_out_loss(Policy(backbone), tiny.random_examples(3))
     weights = list(backbone.model.parameters())
-    held = {storage.data_ptr(): storage.nbytes() for storage in (own_part(w).untyped_storage() for w in weights)}
+    held = {storage.data_ptr(): storage.nbytes() for storage in (local_shard(w).untyped_storage() for w in weights)}
     return sum(held.values()) / sum(weight.nbytes for weight in weights)

@@ -5,14 +5,14 @@ from packtrain.distributed import hardware
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.export.merge_lora import merge
-from packtrain.models.heads import WholePolicy
+from packtrain.models.heads import FullFinetunePolicy
 from packtrain.training import sft
 from packtrain.training.state import Optimizer
 from tests import plain, tiny
 
 
 def whole(model, precision):
-    return WholePolicy(Backbone(model, precision, frozen=False))
+    return FullFinetunePolicy(Backbone(model, precision, frozen=False))
 
 
 @pytest.mark.parametrize("kept", [0, 10_000])
@@ -24,7 +24,7 @@ def test_every_weights_gradient_is_plain_transformers(family, random_models, kep
         tiny.random_examples(5),
     )
     policy.backbone.memory.budget, policy.backbone.memory.kept = 40, kept
-    (-plain.all_log_probabilities(model, batch).mean()).backward()
+    (-plain.all_logprobs(model, batch).mean()).backward()
     sft.backward(policy, batch)
     plain.assert_close([weight.grad for weight in policy.parameters()], [weight.grad for weight in model.parameters()])
 
@@ -35,7 +35,7 @@ def test_in_bfloat16_a_step_too_small_for_it_is_kept_and_merged(family, random_m
     policy, model = whole(base, "bfloat16"), plain.load(base)
     assert "Warning" not in capsys.readouterr().err
     assert policy.backbone.model.get_output_embeddings().weight.dtype == torch.bfloat16
-    (-plain.all_log_probabilities(model, batch).mean()).backward()
+    (-plain.all_logprobs(model, batch).mean()).backward()
     Optimizer(policy.parameters(), 1e-5).step(sft.backward(policy, batch).figures["loss"])
     policy.save(tmp_path)
     merge(base, tmp_path, tmp_path / "merged", [5, 6, 7])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import tensor
 
 from packtrain.training import losses
-from packtrain.training.loop import rate_share
+from packtrain.training.loop import lr_multiplier
 from packtrain.training.state import History
 
 
@@ -81,8 +81,8 @@ def test_kl_controller(kl, expected):
 
 
 def test_learning_rate_warms_up_and_falls_to_a_tenth():
-    assert [rate_share(step, 200) for step in (0, 5, 6, 103, 200)] == pytest.approx([1 / 6, 1, 1, 0.55, 0.1])
-    assert rate_share(0, 1) == 1
+    assert [lr_multiplier(step, 200) for step in (0, 5, 6, 103, 200)] == pytest.approx([1 / 6, 1, 1, 0.55, 0.1])
+    assert lr_multiplier(0, 1) == 1
 
 
 def test_rate_leaves_out_the_first_step():

@@ -6,14 +6,14 @@ import pytest
 import torch
 import transformers
 
-from packtrain.config.sections import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, PpoConfig, SamplingConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.cpu_threads import LANES
 from packtrain.models.engine.engine import Fast
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.engine.token_budget import Allowance
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
@@ -60,15 +60,15 @@ def test_a_pods_limit_counts_as_the_memory_under_either_cgroup(tmp_path, file, n
 def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_path):
     backbone = Backbone(tiny.save_model("llama", tmp_path, num_hidden_layers=8), "float32")
     policy, row = (
-        Policy.new(backbone, LoraSettings(rank=1), 0),
-        Row(tiny.random_examples(20, 0, (1, 1)), backbone.device),
+        Policy.new(backbone, LoraConfig(rank=1), 0),
+        PackedBatch(tiny.random_examples(20, 0, (1, 1)), backbone.device),
     )
     weights = {weight.untyped_storage().data_ptr() for weight in backbone.model.parameters()}
 
     def kept_bytes(kept):
         backbone.memory.kept, saved = kept, []
         with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor), lambda _: None):
-            policy.log_probabilities(row)
+            policy.logprobs(row)
         storages = {tensor.untyped_storage().data_ptr(): tensor.untyped_storage().nbytes() for tensor in saved}
         return sum(size for address, size in storages.items() if address not in weights)
 
@@ -80,7 +80,7 @@ def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_pat
 
 
 def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, capsys):
-    policy, batch = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraSettings(), 0)), tiny.random_examples(40)
+    policy, batch = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraConfig(), 0)), tiny.random_examples(40)
     loss, gradients = sft.backward(policy, batch).figures["loss"], [weight.grad for weight in policy.parameters()]
     policy.backbone.memory.budget = 384
     run_short(policy.backbone, lambda _, tokens: tokens > 100)
@@ -91,14 +91,14 @@ def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, 
 
 
 def test_ppo_ends_the_same_whichever_pass_runs_out_of_memory(llama, tmp_path):
-    tiny.disturb(Scorer.new(Backbone(llama, "float32"), LoraSettings(), 0)).save(tmp_path)
+    tiny.disturb(Scorer.new(Backbone(llama, "float32"), LoraConfig(), 0)).save(tmp_path)
 
     def train(failing):
         backbone, template = Backbone(llama, "float32"), Template.load(llama)
         backbone.memory.budget, template.end_ids = 80, list(range(0, tiny.VOCABULARY, 3))
-        models = PpoModels.on(backbone, template, tmp_path, LoraSettings(), 0)
+        models = PpoModels.on(backbone, template, tmp_path, LoraConfig(), 0)
         passes = run_short(backbone, lambda number, _: number == failing)
-        settings = PpoSettings(max_steps=1, batch_size=10, max_new_tokens=4, learning_rate=1e-3)
+        settings = PpoConfig(max_steps=1, batch_size=10, max_new_tokens=4, learning_rate=1e-3)
         train_ppo(models, [ask(f"Why {n}?") for n in range(10)], settings, 0)
         assert (backbone.memory.budget == 40) + (backbone.memory.cached < 200) == bool(failing)
         return models.policy.parameters() + models.value.parameters(), len(passes)
@@ -110,9 +110,9 @@ def test_ppo_ends_the_same_whichever_pass_runs_out_of_memory(llama, tmp_path):
 
 def test_decoding_halves_its_own_batch_and_leaves_trainings_budget(llama, capsys):
     policy, prompts = Policy(Backbone(llama, "float32")), [[token] for token in range(12)]
-    expected, budget = generate(policy, prompts, SamplingSettings(3), [], [0]), policy.backbone.memory.budget
+    expected, budget = generate(policy, prompts, SamplingConfig(3), [], [0]), policy.backbone.memory.budget
     run_short(policy.backbone, lambda _, tokens: tokens > 4)
-    assert [item.ids for item in generate(policy, prompts, SamplingSettings(3), [], [0])] == [e.ids for e in expected]
+    assert [item.ids for item in generate(policy, prompts, SamplingConfig(3), [], [0])] == [e.ids for e in expected]
     assert re.findall(r"with (\d+) answers", capsys.readouterr().err) == ["6", "3"]
     assert policy.backbone.memory.budget == budget
 
@@ -129,7 +129,7 @@ def test_only_a_shortage_of_memory_is_tried_again():
 
 
 def test_an_example_that_never_fits_is_an_error_with_the_cure(llama):
-    policy = Policy.new(Backbone(llama, "float32"), LoraSettings(), 0)
+    policy = Policy.new(Backbone(llama, "float32"), LoraConfig(), 0)
     run_short(policy.backbone, lambda *_: True)
     with pytest.raises(Failure, match="lower `max_length`"):
         sft.backward(policy, tiny.random_examples(2))

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import kl_div, logsigmoid
 
-from packtrain.config.sections import DpoSettings, LoraSettings, PpoSettings, SamplingSettings
+from packtrain.config.sections import DpoConfig, LoraConfig, PpoConfig, SamplingConfig
 from packtrain.data.dataset import Examples
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
@@ -14,7 +14,7 @@ from packtrain.errors import BadInput
 from packtrain.models.backbone import Backbone
 from packtrain.models.export.drop_layers import cut_model
 from packtrain.models.generation.generate import generate
-from packtrain.models.heads import Policy, WholePolicy
+from packtrain.models.heads import FullFinetunePolicy, Policy
 from packtrain.models.hf.families import kept_layers
 from packtrain.models.hf.loading import linear_layers
 from packtrain.models.ops import logprobs
@@ -28,7 +28,7 @@ from tests import plain, tiny
 
 
 def disturbed(model, folder):
-    policy = tiny.disturb(Policy.new(Backbone(model, "float32"), LoraSettings(rank=2), 0))
+    policy = tiny.disturb(Policy.new(Backbone(model, "float32"), LoraConfig(rank=2), 0))
     policy.save(folder)
     return policy, plain.load(model, folder)
 
@@ -52,9 +52,7 @@ def test_dpos_loss_and_gradient_equal_the_plain_ones(family, random_models, tmp_
     batch = tiny.random_examples(5, answers=(2, 6), with_pairs=True)
 
     def ratio(prompt, answer):
-        return (
-            plain.log_probabilities(adapted, prompt, answer) - plain.log_probabilities(reference, prompt, answer)
-        ).sum()
+        return (plain.logprobs(adapted, prompt, answer) - plain.logprobs(reference, prompt, answer)).sum()
 
     margins = [ratio(it.prompt, it.answers[a]) - ratio(it.prompt, it.answers[b]) for it in batch for a, b in it.pairs]
     expected = -logsigmoid(0.3 * torch.stack(margins)).mean()
@@ -66,9 +64,9 @@ def test_dpos_loss_and_gradient_equal_the_plain_ones(family, random_models, tmp_
 def test_dpos_reference_reads_each_answer_once_however_many_epochs(llama, tmp_path, monkeypatch):
     examples = tiny.random_examples(6, answers=(2, 2), with_pairs=True)
     tiny.write_examples(tmp_path / "pairs", examples)
-    policy, data = Policy.new(Backbone(llama, "float32"), LoraSettings(), 0), Examples(tmp_path / "pairs")
+    policy, data = Policy.new(Backbone(llama, "float32"), LoraConfig(), 0), Examples(tmp_path / "pairs")
     counts = counting_tokens(policy.backbone, monkeypatch)
-    metrics, history = train_dpo(policy, data, data, DpoSettings(epochs=3, batch_size=2, learning_rate=1e-2), 0)
+    metrics, history = train_dpo(policy, data, data, DpoConfig(epochs=3, batch_size=2, learning_rate=1e-2), 0)
     assert counts[None] == sum(example.tokens for example in examples) == counts["policy"] / 4
     assert history.steps[0]["loss"] == pytest.approx(0.693147, abs=1e-4) and metrics["accuracy"] == 1
 
@@ -76,7 +74,7 @@ def test_dpos_reference_reads_each_answer_once_however_many_epochs(llama, tmp_pa
 @pytest.mark.parametrize("family", ["gpt2", "gemma2"])
 def test_distillation_in_chunks_equals_the_plain_kl(family, random_models, llama, monkeypatch):
     monkeypatch.setattr(logprobs, "CPU_CHUNK_TOKENS", 5)
-    student = WholePolicy(Backbone(random_models[family], "float32", frozen=False))
+    student = FullFinetunePolicy(Backbone(random_models[family], "float32", frozen=False))
     teacher, examples = Policy(Backbone(llama, "float32")), tiny.random_examples(4)
     models = plain.load(random_models[family]), plain.load(llama)
     ours, theirs = (
@@ -98,7 +96,7 @@ def test_a_cut_model_is_the_whole_one_with_its_other_layers_passed_over(family, 
         getattr(whole.base_model, stack)[index].register_forward_hook(lambda _layer, inputs, _output: inputs[0])
     examples = tiny.random_examples(4)
     assert len(getattr(cut.base_model, stack)) == 2
-    plain.assert_close(plain.all_log_probabilities(cut, examples), plain.all_log_probabilities(whole, examples))
+    plain.assert_close(plain.all_logprobs(cut, examples), plain.all_logprobs(whole, examples))
 
 
 def test_a_count_of_layers_is_spread_from_the_first_to_the_last():
@@ -116,21 +114,21 @@ def test_a_teacher_in_fp8_is_near_the_plain_one(family, tmp_path, monkeypatch):
         Backbone(folder, "float32", "fp8")
     monkeypatch.setattr(hardware, "has_fp8", lambda: True)  # the CPU has the same product, slowly
     exact, rounded = (Policy(Backbone(folder, "float32", kind)) for kind in (None, "fp8"))
-    expected, found = (policy.backbone.over_rows(policy.states, examples) for policy in (exact, rounded))
+    expected, found = (policy.backbone.map_batches(policy.states, examples) for policy in (exact, rounded))
     assert 0.005 < plain.distance([found], [expected]) < 0.1
     widest = max(linear_layers(rounded.backbone.model).values(), key=lambda layer: layer.weight.numel())
     assert widest.weight.dtype == torch.float8_e4m3fn
 
 
 def test_a_groups_update_equals_plain_rloo_and_each_prompt_is_computed_once(llama, tmp_path, monkeypatch):
-    settings = PpoSettings(max_new_tokens=6, epochs=1, kl=0, advantage="group", group_size=3, unfinished_penalty=0)
+    settings = PpoConfig(max_new_tokens=6, epochs=1, kl=0, advantage="group", group_size=3, unfinished_penalty=0)
     prompts, backbone = [ask("Why?"), ask("My phone runs slowly.")], Backbone(llama, "float32")
 
     def reward(asked, answers):
         assert asked == [prompts[0]] * 3 + [prompts[1]] * 3
         return torch.tensor([1.0, 0, 0, 5, 5, 2])
 
-    models = PpoModels.on(backbone, Template.load(llama), reward, LoraSettings(rank=2), 0, has_critic=False)
+    models = PpoModels.on(backbone, Template.load(llama), reward, LoraConfig(rank=2), 0, has_critic=False)
     tiny.disturb(models.policy).save(tmp_path)
     counts = counting_tokens(backbone, monkeypatch)
     rollout = roll_out(models, prompts, settings, [0])
@@ -142,14 +140,14 @@ def test_a_groups_update_equals_plain_rloo_and_each_prompt_is_computed_once(llam
     monkeypatch.setattr(optimizer, "step", lambda _: gradients.extend(w.grad for w in models.policy.parameters()))
     learner.update(rollout)
     advantages = torch.tensor([1, -0.5, -0.5, 1.5, 1.5, -3]).repeat_interleave(rollout.lengths)
-    chances = plain.all_log_probabilities(adapted, rollout.examples, settings.temperature)
+    chances = plain.all_logprobs(adapted, rollout.examples, settings.temperature)
     (-chances * advantages / advantages.square().mean().sqrt()).mean().backward()
     plain.assert_close(gradients, plain.adapter_gradients(adapted))
 
 
 def test_copies_and_limits_do_not_depend_on_the_batch(causal_model):
     policy, prompts = Policy(Backbone(causal_model, "float32")), [each.prompt for each in tiny.random_examples(9)]
-    settings = SamplingSettings(max_new_tokens=6, min_new_tokens=3)
+    settings = SamplingConfig(max_new_tokens=6, min_new_tokens=3)
 
     def drawn(settings, **options):
         return [sample.ids for sample in generate(policy, prompts, settings, [], [0], **options)]

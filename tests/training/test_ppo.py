@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from packtrain.config.sections import LoraSettings, PpoSettings
+from packtrain.config.sections import LoraConfig, PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
@@ -16,12 +16,12 @@ from packtrain.types import ask
 from tests import plain, tiny
 
 PROMPTS = [ask(f"My {thing} runs slowly.") for thing in ("phone", "new laptop", "old watch", "router")]
-SETTINGS = PpoSettings(max_new_tokens=12, max_steps=2, batch_size=4, learning_rate=1e-3, kl=0.3)
+SETTINGS = PpoConfig(max_new_tokens=12, max_steps=2, batch_size=4, learning_rate=1e-3, kl=0.3)
 
 
 @pytest.fixture
 def reward_folder(fluent_model, tmp_path):
-    tiny.disturb(Scorer.new(Backbone(fluent_model, "float32"), LoraSettings(), 0)).save(tmp_path / "reward")
+    tiny.disturb(Scorer.new(Backbone(fluent_model, "float32"), LoraConfig(), 0)).save(tmp_path / "reward")
     return tmp_path / "reward"
 
 
@@ -29,13 +29,13 @@ def reward_folder(fluent_model, tmp_path):
 def make_models(fluent_model, reward_folder):
     def make(precision="float32"):
         template = Template.load(fluent_model, "plain")
-        return PpoModels.on(Backbone(fluent_model, precision), template, reward_folder, LoraSettings(), 0)
+        return PpoModels.on(Backbone(fluent_model, precision), template, reward_folder, LoraConfig(), 0)
 
     return make
 
 
 def values_of(models, rollout):
-    return models.value.backbone.over_rows(models.value.values, rollout.examples).detach()
+    return models.value.backbone.map_batches(models.value.values, rollout.examples).detach()
 
 
 def plain_descent(weights, loss):
@@ -63,7 +63,7 @@ def test_before_the_first_update_kl_is_zero_and_the_ratio_is_one(make_models, pr
     first_epoch, second_epoch = torch.cat(ratios).exp().chunk(2)
     assert (first_epoch == 1).all() and (second_epoch != 1).any()
     rounding = 1e-4 if precision == "float32" else 0.1
-    assert (rollout.sampled - rollout.reference).abs().max() < rounding
+    assert (rollout.logprobs - rollout.ref_logprobs).abs().max() < rounding
 
 
 def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_model, reward_folder, tmp_path):
@@ -73,9 +73,9 @@ def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_mod
     rollout = roll_out(models, PROMPTS, replace(SETTINGS, unfinished_penalty=0), [0])
     examples, sequences = rollout.examples, plain.sequences(rollout.examples)
     policy, value, scorer = (plain.load(fluent_model, tmp_path / name) for name in ("policy", "value", "reward"))
-    sampled = plain.all_log_probabilities(policy, examples, 0.7)
-    plain.assert_close(rollout.sampled, sampled)
-    plain.assert_close(rollout.reference, plain.all_log_probabilities(plain.load(fluent_model), examples, 0.7))
+    sampled = plain.all_logprobs(policy, examples, 0.7)
+    plain.assert_close(rollout.logprobs, sampled)
+    plain.assert_close(rollout.ref_logprobs, plain.all_logprobs(plain.load(fluent_model), examples, 0.7))
     values = [plain.head_outputs(value, tmp_path / "value", p + a)[len(p) - 1 : -1] for p, a in sequences]
     plain.assert_close(values_of(models, rollout), torch.cat(values))
     as_text = [p + models.template.answer_ids(models.template.decode(a)) for p, a in sequences]
@@ -97,11 +97,11 @@ def test_an_update_equals_plain_ppo_however_the_batch_is_cut(make_models, fluent
         return torch.cat([head(plain.hidden(critic, p + a))[len(p) - 1 : -1, 0] for p, a in sequences])
 
     def policy_loss():
-        current = plain.all_log_probabilities(policy, examples, SETTINGS.temperature)
-        return losses.policy_loss(current, rollout.sampled.cpu(), losses.whiten(advantages))
+        current = plain.all_logprobs(policy, examples, SETTINGS.temperature)
+        return losses.policy_loss(current, rollout.logprobs.cpu(), losses.whiten(advantages))
 
     earlier = values().detach()
-    kl = rollout.sampled - rollout.reference
+    kl = rollout.logprobs - rollout.ref_logprobs
     rewards = losses.token_rewards(rollout.scores, kl, rollout.lengths, SETTINGS.kl).cpu()
     advantages = losses.estimate_advantages(rewards, earlier, rollout.lengths.cpu())
     plain.assert_close(Learner(models, SETTINGS).update(rollout)["kl"], kl.sum() / len(PROMPTS))
@@ -116,11 +116,11 @@ def test_value_starts_as_the_reward_model_which_like_the_reference_never_moves(m
     assert torch.equal(flat(models.value), flat(models.reward.scorer))
     rollout, reward = roll_out(models, PROMPTS, SETTINGS, [0]), flat(models.reward.scorer)
     row = models.reference.backbone.pack(rollout.examples)[0]
-    reference = models.reference.log_probabilities(row)
+    reference = models.reference.logprobs(row)
     Learner(models, SETTINGS).update(rollout)
     assert not torch.equal(flat(models.value), reward)
     assert torch.equal(flat(models.reward.scorer), reward)
-    assert torch.equal(models.reference.log_probabilities(row), reference)
+    assert torch.equal(models.reference.logprobs(row), reference)
 
 
 def test_an_unfinished_answer_is_scored_as_it_stands_less_the_penalty(make_models):

@@ -5,11 +5,11 @@ import sys
 import pytest
 import torch
 
-from packtrain.config.sections import FitSettings, LoraSettings
+from packtrain.config.sections import FitConfig, LoraConfig
 from packtrain.data.dataset import Examples
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Scorer
 from packtrain.training import reward_model
 from packtrain.types import Example, ask
@@ -23,19 +23,19 @@ from pathlib import Path
 import packtrain.training.ppo, packtrain.training.sft
 from packtrain.types import Example
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Scorer
 scorer = Scorer.load(Backbone(Path(sys.argv[1]), "float32"), Path(sys.argv[2]))
-print(scorer.scores(Row([Example([4, 5], [[6], [7, 8]])], scorer.backbone.device)).tolist())
+print(scorer.scores(PackedBatch([Example([4, 5], [[6], [7, 8]])], scorer.backbone.device)).tolist())
 """
 
 
 def new_scorer(folder, seed=0):
-    return Scorer.new(Backbone(folder, "float32"), LoraSettings(), seed)
+    return Scorer.new(Backbone(folder, "float32"), LoraConfig(), seed)
 
 
 def scores(scorer, examples):
-    return scorer.scores(Row(examples, scorer.backbone.device))
+    return scorer.scores(PackedBatch(examples, scorer.backbone.device))
 
 
 def test_score_is_the_same_alone_padded_packed_and_with_a_shared_prompt(causal_model, tmp_path):
@@ -98,7 +98,7 @@ def test_it_learns_a_planted_preference_and_centres_the_preferred_answers(llama,
     examples = [Example(item.prompt, [[7, 0], [*item.answers[0], 8, 0]], [(0, 1)]) for item in tiny.random_examples(80)]
     tiny.write_examples(tmp_path / "train", examples[:60])
     tiny.write_examples(tmp_path / "held-out", examples[60:])
-    scorer, settings = new_scorer(llama), FitSettings(epochs=4, batch_size=10, learning_rate=1e-2)
+    scorer, settings = new_scorer(llama), FitConfig(epochs=4, batch_size=10, learning_rate=1e-2)
     metrics, _ = reward_model.train_reward(
         scorer, Examples(tmp_path / "train"), Examples(tmp_path / "held-out"), settings, 0
     )

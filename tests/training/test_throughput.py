@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from packtrain import progress
-from packtrain.config.sections import FitSettings, LoraSettings
+from packtrain.config.sections import FitConfig, LoraConfig
 from packtrain.data.dataset import Examples
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
@@ -17,9 +17,9 @@ def test_each_step_logs_its_rate_and_on_a_known_gpu_its_mfu(llama, tmp_path, mon
     monkeypatch.setattr(hardware, "peak_teraflops", lambda: peak)
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     tiny.write_examples(tmp_path, tiny.random_examples(4, answers=(1, 1)))
-    policy, data, logged = Policy.new(Backbone(llama, "bfloat16"), LoraSettings(), 0), Examples(tmp_path), []
+    policy, data, logged = Policy.new(Backbone(llama, "bfloat16"), LoraConfig(), 0), Examples(tmp_path), []
     hooks = Hooks(log=lambda figures, _step: logged.append(figures))
-    _, history = sft.train_sft(policy, data, data, FitSettings(max_steps=2, batch_size=4), 0, hooks)
+    _, history = sft.train_sft(policy, data, data, FitConfig(max_steps=2, batch_size=4), 0, hooks)
     policy.backbone.meter.operations = 0
     sft.backward(policy, data.first(4))
     for figures, step in zip(logged, history.steps, strict=True):

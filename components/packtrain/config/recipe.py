@@ -4,19 +4,19 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from packtrain.config.sections import (
-    DistillSettings,
-    DpoSettings,
-    EvaluateSettings,
-    FitSettings,
-    JudgeSettings,
-    LoraSettings,
-    PpoSettings,
+    Config,
+    DistillConfig,
+    DpoConfig,
+    EvaluateConfig,
+    FitConfig,
+    JudgeConfig,
+    LoraConfig,
+    PpoConfig,
     Precision,
     Quantization,
-    RewardSettings,
-    SamplingSettings,
-    Settings,
-    SftSettings,
+    RewardConfig,
+    SamplingConfig,
+    SftConfig,
     TemplateName,
     bounded,
 )
@@ -42,7 +42,7 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"  # it becomes a folder in th
 
 
 @dataclass(frozen=True)
-class Source(Settings):
+class Source(Config):
     uri: str = field(metadata={"min_length": 1})
     """A file, folder or glob: a path, or any fsspec URI."""
     use: tuple[Literal[Stage, "dpo", "distill"], ...] | None = bounded(None, min_length=1)
@@ -66,7 +66,7 @@ class Source(Settings):
 
 
 @dataclass(frozen=True)
-class Recipe(Settings):
+class Recipe(Config):
     format_version: Literal[1] = 1
     """The version of this format."""
     name: str = bounded("model", pattern=NAME_PATTERN)
@@ -97,14 +97,14 @@ class Recipe(Settings):
     """See [Trackers](../trackers.md)."""
     private_samples: bool = True
     """With `false`, [the platform's copy of the report](../retraining.md#what-leaves-the-store) has samples too."""
-    lora: LoraSettings = field(default_factory=LoraSettings)
-    sft: SftSettings = field(default_factory=SftSettings)
-    reward: RewardSettings = field(default_factory=RewardSettings)
-    judge: JudgeSettings = field(default_factory=JudgeSettings)
-    ppo: PpoSettings = field(default_factory=PpoSettings)
-    dpo: DpoSettings = field(default_factory=DpoSettings)
-    distill: DistillSettings = field(default_factory=DistillSettings)
-    evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
+    lora: LoraConfig = field(default_factory=LoraConfig)
+    sft: SftConfig = field(default_factory=SftConfig)
+    reward: RewardConfig = field(default_factory=RewardConfig)
+    judge: JudgeConfig = field(default_factory=JudgeConfig)
+    ppo: PpoConfig = field(default_factory=PpoConfig)
+    dpo: DpoConfig = field(default_factory=DpoConfig)
+    distill: DistillConfig = field(default_factory=DistillConfig)
+    evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
 
     def flat(self) -> dict[str, object]:
         """Each value under its key as `--set` spells it."""
@@ -118,20 +118,20 @@ class Recipe(Settings):
         return self._ppo.max_prompt_tokens or self.max_length // 2
 
     @property
-    def sampling(self) -> SamplingSettings:
+    def sampling(self) -> SamplingConfig:
         """How the model is evaluated, and so how it is served."""
         own, ppo = self.evaluate, self._ppo
-        return SamplingSettings(own.max_new_tokens or ppo.max_new_tokens, own.temperature or ppo.temperature)
+        return SamplingConfig(own.max_new_tokens or ppo.max_new_tokens, own.temperature or ppo.temperature)
 
     @property
-    def _ppo(self) -> PpoSettings:
-        return self.ppo if self.pipeline == "stackllama" else PpoSettings()
+    def _ppo(self) -> PpoConfig:
+        return self.ppo if self.pipeline == "stackllama" else PpoConfig()
 
     @property
-    def judge_fit(self) -> FitSettings:
+    def judge_fit(self) -> FitConfig:
         """`reward`'s settings, under those that `judge` gives."""
-        inherited = {key: getattr(self.reward, key) for key in asdict(FitSettings())}
+        inherited = {key: getattr(self.reward, key) for key in asdict(FitConfig())}
         own = {key: value for key, value in asdict(self.judge).items() if key in inherited and value}
         if "epochs" in own:  # or an inherited `max_steps` would override them
             own.setdefault("max_steps", None)
-        return FitSettings(**inherited | own)
+        return FitConfig(**inherited | own)

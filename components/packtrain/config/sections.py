@@ -17,7 +17,7 @@ def bounded(default: Any, **bounds: object) -> Any:
     return field(default=default, metadata=bounds)
 
 
-class Settings:
+class Config:
     __pydantic_config__: ClassVar[dict[str, object]] = {
         "extra": "forbid",
         "allow_inf_nan": False,
@@ -26,7 +26,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class LoraSettings(Settings):
+class LoraConfig(Config):
     rank: int = bounded(16, gt=0)
     """Of every adapter in the run."""
     alpha: int = bounded(32, gt=0)
@@ -36,7 +36,7 @@ class LoraSettings(Settings):
 
 
 @dataclass(frozen=True)
-class FitSettings(Settings):
+class FitConfig(Config):
     """For a step that passes over fixed data: every training step but PPO."""
 
     epochs: float = bounded(1.0, gt=0)
@@ -52,7 +52,7 @@ class FitSettings(Settings):
 
 
 @dataclass(frozen=True)
-class SftSettings(FitSettings):
+class SftConfig(FitConfig):
     learning_rate: float = bounded(0.0, gt=0)
     """The peak. With `full`, the default is 2e-5."""
     full: bool = False
@@ -62,11 +62,11 @@ class SftSettings(FitSettings):
 
     def __post_init__(self) -> None:
         if not self.learning_rate:  # an adapter's rate would make the whole model forget what it knows
-            object.__setattr__(self, "learning_rate", 2e-5 if self.full else FitSettings.learning_rate)
+            object.__setattr__(self, "learning_rate", 2e-5 if self.full else FitConfig.learning_rate)
 
 
 @dataclass(frozen=True)
-class RewardSettings(FitSettings):
+class RewardConfig(FitConfig):
     """With a `model` or a `function`, no reward model is trained."""
 
     model: str | None = None
@@ -84,14 +84,14 @@ class RewardSettings(FitSettings):
 
 
 @dataclass(frozen=True)
-class DpoSettings(FitSettings):
+class DpoConfig(FitConfig):
     learning_rate: float = bounded(2e-5, gt=0)
     beta: float = bounded(0.1, gt=0)
     """The higher, the nearer the model stays to the SFT model."""
 
 
 @dataclass(frozen=True)
-class DistillSettings(FitSettings):
+class DistillConfig(FitConfig):
     teacher: str | None = None
     """A hub name, folder or URI. `null` is the recipe's `model`, from which the student starts."""
     teacher_quantization: TeacherQuantization | None = None
@@ -105,7 +105,7 @@ class DistillSettings(FitSettings):
 
 
 @dataclass(frozen=True)
-class JudgeSettings(Settings):
+class JudgeConfig(Config):
     """A ready classifier, or else what a trained judge does not inherit from `reward`."""
 
     model: str | None = None
@@ -125,7 +125,7 @@ class JudgeSettings(Settings):
 
 
 @dataclass(frozen=True)
-class SamplingSettings(Settings):
+class SamplingConfig(Config):
     max_new_tokens: int = bounded(128, gt=0)
     """The most tokens in an answer."""
     temperature: float = bounded(0.7, gt=0)
@@ -135,7 +135,7 @@ class SamplingSettings(Settings):
 
 
 @dataclass(frozen=True)
-class PpoSettings(SamplingSettings):
+class PpoConfig(SamplingConfig):
     max_steps: int = bounded(500, gt=0)
     """Batches of answers to sample."""
     batch_size: int = bounded(64, gt=0)
@@ -163,7 +163,7 @@ class PpoSettings(SamplingSettings):
 
 
 @dataclass(frozen=True)
-class EvaluateSettings(Settings):
+class EvaluateConfig(Config):
     prompts: int = bounded(256, gt=0)
     """The most held-out prompts on which to compare the models."""
     max_new_tokens: int | None = bounded(None, gt=0)

@@ -28,8 +28,8 @@ Item = tuple[bytes, int, int]  # its content, its size in a batch, and its copie
 def example_item(example: Example, copies: int = 1) -> Item:
     """As 32-bit integers: three counts, the lengths, the pairs, the unlearnt spans, and the tokens."""
     texts = (example.prompt, *example.answers)
-    numbers = array("i", [len(texts), len(example.pairs), len(example.unlearnt), *map(len, texts)])
-    numbers.extend(chain(*example.pairs, *example.unlearnt))
+    numbers = array("i", [len(texts), len(example.pairs), len(example.masked_spans), *map(len, texts)])
+    numbers.extend(chain(*example.pairs, *example.masked_spans))
     for ids in texts:
         numbers.fromlist(ids)
     return numbers.tobytes(), example.size, copies

@@ -15,7 +15,7 @@ class Dealt(NamedTuple):
     copies: int  # in an epoch
 
 
-class Hand(NamedTuple):
+class SplitAssignment(NamedTuple):
     """One prompt or passage, as each split that gets it sees it."""
 
     identity: bytes
@@ -45,7 +45,7 @@ class Mixture:
                 "`group`: set `group` to a field with many values, such as a conversation's id."
             )
 
-    def __iter__(self) -> Iterator[Hand]:
+    def __iter__(self) -> Iterator[SplitAssignment]:
         for gathered in self.gathering:
             splits: dict[Split, Dealt] = {}
             share_key = min(part.record.key for part in gathered.parts)
@@ -56,7 +56,7 @@ class Mixture:
                 unit, amount = _amount(split, dealt.record)
                 self._shares[split][unit] += amount * dealt.copies
             if splits:
-                yield Hand(split_key(gathered.path.hex()), gathered.conversation, splits)
+                yield SplitAssignment(split_key(gathered.path.hex()), gathered.conversation, splits)
 
     def _deal(self, part: Part, gathered: Gathered, share_key: bytes, splits: dict[Split, Dealt]) -> str | None:
         """Returns the reason, if the part is left out."""

@@ -26,60 +26,60 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def join() -> None:
+def init_process_group() -> None:
     """From the variables that torchrun sets: with NCCL on GPUs, and gloo on CPUs."""
     with waiting(_OTHERS):
         PartialState(cpu=not torch.cuda.is_available(), timeout=COMPUTING_TIMEOUT)
         _hosts()
 
 
-def count() -> int:
+def world_size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def number() -> int:
+def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def on_this_node() -> int:
+def local_world_size() -> int:
     return int(os.environ["LOCAL_WORLD_SIZE"]) if distributed.is_initialized() else 1
 
 
-def is_first() -> bool:
-    return number() == 0
+def is_rank0() -> bool:
+    return rank() == 0
 
 
-def own_share(weights: Sequence[int], in_order: bool) -> list[int]:
+def local_indices(weights: Sequence[int], in_order: bool) -> list[int]:
     """The indices of this rank's items, which weigh about as much as any other's. It may have none."""
-    return share_out(weights, count(), in_order)[number()] if count() > 1 else list(range(len(weights)))
+    return share_out(weights, world_size(), in_order)[rank()] if world_size() > 1 else list(range(len(weights)))
 
 
-def spread(compute: Callable[[list[int]], Sequence[Result]], weights: Sequence[int]) -> list[Result]:
+def map_over_ranks(compute: Callable[[list[int]], Sequence[Result]], weights: Sequence[int]) -> list[Result]:
     """Each rank computes the results for its indices, and gets all of them, in order."""
-    own = own_share(weights, in_order=False)
-    results = dict(chain.from_iterable(gather(list(zip(own, compute(own), strict=True)))))
+    own = local_indices(weights, in_order=False)
+    results = dict(chain.from_iterable(all_gather_object(list(zip(own, compute(own), strict=True)))))
     return [results[index] for index in range(len(weights))]
 
 
-def gather(item: Item) -> list[Item]:
+def all_gather_object(item: Item) -> list[Item]:
     """Every rank's, in their order."""
-    items = [item] * count()
-    if count() > 1:
+    items = [item] * world_size()
+    if world_size() > 1:
         with waiting(_OTHERS):
             distributed.all_gather_object(items, item, _hosts())
     return items
 
 
-def firsts(item: Item) -> Item:
-    return gather(item)[0]
+def broadcast_from_rank0(item: Item) -> Item:
+    return all_gather_object(item)[0]
 
 
-def least(amount: int) -> int:
-    return min(gather(amount))
+def all_reduce_min(amount: int) -> int:
+    return min(all_gather_object(amount))
 
 
-def anyone(wants: bool) -> bool:
-    if count() == 1:
+def all_reduce_any(wants: bool) -> bool:
+    if world_size() == 1:
         return wants
     votes = torch.tensor(int(wants))
     with waiting(_OTHERS):
@@ -87,22 +87,22 @@ def anyone(wants: bool) -> bool:
     return bool(votes)
 
 
-def meet() -> None:
+def barrier() -> None:
     """Before the devices talk. A host waits for hours and hears a signal, where NCCL does neither."""
-    anyone(False)
+    all_reduce_any(False)
 
 
-def join_tensors(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+def all_gather_cat(parts: Sequence[Tensor], device: torch.device) -> Tensor:
     """All ranks' parts, end to end."""
-    if count() > 1:
-        parts = [*chain.from_iterable(gather([part.cpu() for part in parts]))]
+    if world_size() > 1:
+        parts = [*chain.from_iterable(all_gather_object([part.cpu() for part in parts]))]
     return torch.cat(list(parts)).to(device)
 
 
-def add_up(tensors: Sequence[Tensor]) -> None:
+def all_reduce_sum(tensors: Sequence[Tensor]) -> None:
     """Each becomes its sum over the ranks. Small ones travel together."""
-    meet()
-    for start in range(0, len(tensors) if count() > 1 else 0, TENSORS_AT_ONCE):
+    barrier()
+    for start in range(0, len(tensors) if world_size() > 1 else 0, TENSORS_AT_ONCE):
         some = list(tensors[start : start + TENSORS_AT_ONCE])
         joined = torch.cat([tensor.flatten() for tensor in some])
         distributed.all_reduce(joined)

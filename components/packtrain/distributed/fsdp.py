@@ -30,15 +30,15 @@ def shard_count(model_bytes: Callable[[], int]) -> int:
     asked = os.environ.get(process.SHARD_VARIABLE) or "auto"
     if asked not in process.SHARD_CHOICES:
         raise BadInput(f"{process.SHARD_VARIABLE} cannot be `{asked}`: choose from {', '.join(process.SHARD_CHOICES)}.")
-    if collectives.count() == 1 or asked == "never":
+    if collectives.world_size() == 1 or asked == "never":
         return 1
     needed = model_bytes()
-    room = WEIGHTS_SHARE * collectives.least(hardware.memory())
-    choices = (shards for shards in (1, collectives.on_this_node()) if shards > 1 or asked == "auto")
-    return next((shards for shards in choices if needed <= room * shards), collectives.count())
+    room = WEIGHTS_SHARE * collectives.all_reduce_min(hardware.memory())
+    choices = (shards for shards in (1, collectives.local_world_size()) if shards > 1 or asked == "auto")
+    return next((shards for shards in choices if needed <= room * shards), collectives.world_size())
 
 
-class Shards:
+class ShardedModel:
     def __init__(self, load: Callable[[], Any], count: int, dtype: torch.dtype, frozen: bool) -> None:
         if hardware.device().type == "cpu":
             process.return_large_blocks()
@@ -57,12 +57,12 @@ class Shards:
 
     @property
     def held_bytes(self) -> int:
-        return sum(own_part(weight).nbytes for weight in self.model.parameters())
+        return sum(local_shard(weight).nbytes for weight in self.model.parameters())
 
     @contextmanager
     def gathered(self) -> Iterator[None]:
         """What lies outside the layers, which every pass needs: the embeddings and the head."""
-        collectives.meet()  # the first may be storing a checkpoint
+        collectives.barrier()  # the first may be storing a checkpoint
         self._root.unshard()
         yield
         self._root.reshard()
@@ -72,12 +72,12 @@ class Shards:
         """Before each pass the ranks tell each other whether they have work left."""
 
         def announce(*_: object) -> None:
-            collectives.anyone(True)
+            collectives.all_reduce_any(True)
 
         with self.gathered():
             with self.model.get_input_embeddings().register_forward_pre_hook(announce):
                 yield
-            while collectives.anyone(False):
+            while collectives.all_reduce_any(False):
                 idle_pass()
 
     def forward(self, compute: Callable[[], Result]) -> Result:
@@ -108,7 +108,7 @@ class _Root(nn.Module):
 
 
 def _mesh(shards: int) -> DeviceMesh:
-    kind, copies = hardware.device().type, collectives.count() // shards
+    kind, copies = hardware.device().type, collectives.world_size() // shards
     if copies == 1:
         return init_device_mesh(kind, (shards,))
     return init_device_mesh(kind, (copies, shards), mesh_dim_names=("copies", "shards"))
@@ -118,28 +118,28 @@ def is_sharded(tensor: Tensor) -> bool:
     return isinstance(tensor, DTensor)
 
 
-def own_part(tensor: Tensor) -> Tensor:
+def local_shard(tensor: Tensor) -> Tensor:
     return tensor.to_local() if isinstance(tensor, DTensor) else tensor
 
 
-def entire(tensor: Tensor) -> Tensor:
+def full_tensor(tensor: Tensor) -> Tensor:
     """If it is sharded, every rank must ask."""
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
 
 
-def on_first_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def gather_to_rank0(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """Whole copies for the first rank to store, gathered one at a time. The others get none."""
-    wholes = ((name, entire(tensor.detach())) for name, tensor in tensors.items())
-    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in wholes if collectives.is_first()}
+    wholes = ((name, full_tensor(tensor.detach())) for name, tensor in tensors.items())
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in wholes if collectives.is_rank0()}
 
 
-def from_first_host(tensor: Tensor | None, like: Tensor) -> Tensor:
+def scatter_from_rank0(tensor: Tensor | None, like: Tensor) -> Tensor:
     """A copy of the first rank's tensor, placed as `like` is. The others give None."""
     whole = torch.empty(like.shape, dtype=like.dtype, device=like.device)
-    if collectives.is_first():
+    if collectives.is_rank0():
         assert tensor is not None
         whole.copy_(tensor)
-    if collectives.count() > 1:
+    if collectives.world_size() > 1:
         distributed.broadcast(whole, src=0)
     if isinstance(like, DTensor):
         return distribute_tensor(whole, like.device_mesh, like.placements, src_data_rank=None).clone()

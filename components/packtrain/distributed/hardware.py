@@ -64,7 +64,7 @@ def memory(cgroup: Path = cgroups.ROOT) -> int:
     if device().type == "cuda":
         return int(torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved())
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(installed, cgroups.memory_limit(cgroup) or installed) // collectives.on_this_node()
+    return min(installed, cgroups.memory_limit(cgroup) or installed) // collectives.local_world_size()
 
 
 def peak_teraflops() -> int | None:

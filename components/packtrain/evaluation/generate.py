@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from packtrain.config.sections import Precision, Quantization, SamplingSettings, TemplateName
+from packtrain.config.sections import Precision, Quantization, SamplingConfig, TemplateName
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import collectives, hardware
 from packtrain.errors import BadInput
@@ -25,7 +25,7 @@ WEIGHTS_SHARE = 0.8  # of the device's memory, at most
 
 @dataclass(frozen=True)
 class Asking:
-    sampling: SamplingSettings
+    sampling: SamplingConfig
     precision: Precision = "auto"
     seed: int = 0
     quantization: Quantization | None = None
@@ -37,7 +37,7 @@ def quantization_to_fit(
     folders: Sequence[Path], precision: Precision, allowed: Quantization | None
 ) -> Quantization | None:
     """Models are evaluated as they will be served, unless only the quantized ones fit where they were trained."""
-    room = WEIGHTS_SHARE * collectives.least(hardware.memory()) / hardware.number_format(precision).itemsize
+    room = WEIGHTS_SHARE * collectives.all_reduce_min(hardware.memory()) / hardware.number_format(precision).itemsize
     if allowed is None or all(outline(folder).num_parameters() <= room for folder in folders):
         return None
     say(f"  Warning: the models do not fit the device as they are stored, so both answer in {allowed}.")
@@ -57,7 +57,7 @@ def answer_prompts(
             f"{backbone.window} of the model in {folder}: ask for fewer, or shorten the prompt."
         )
     with progress("answering", len(prompts) * asking.copies) as advance:
-        told = partial(advance, collectives.count(), "")
+        told = partial(advance, collectives.world_size(), "")
         samples = generate(
             Policy(backbone),
             prompt_ids,

@@ -4,7 +4,7 @@ from html import escape
 
 from packtrain.runtime.summary import Summary
 from packtrain.store.documents import FORMAT_VERSION
-from packtrain.store.registry import Entry, Registry, Standing
+from packtrain.store.registry import Entry, Registry, RegistryState
 from packtrain.tracking import webhook
 
 _MOVES = {
@@ -35,23 +35,23 @@ def announce_run(name: str | None, summary: Summary, rows_added: int | None, ser
 
 
 def announce_move(registry: Registry, entry: Entry) -> None:
-    standing = registry.standing()
-    fields = {"version": entry.version, "uri": standing.versions[entry.version].uri(registry.artifacts)}
-    _send(entry.action, registry.name, fields | what_serves(registry), describe_move(registry.name, entry, standing))
+    state = registry.state()
+    fields = {"version": entry.version, "uri": state.versions[entry.version].uri(registry.artifacts)}
+    _send(entry.action, registry.name, fields | what_serves(registry), describe_move(registry.name, entry, state))
 
 
 def what_serves(registry: Registry | None) -> dict[str, object]:
     """Apart from a run's own `uri`, which may be of a model that was refused."""
-    standing = registry.standing() if registry else Standing()
+    state = registry.state() if registry else RegistryState()
     return {
-        "current_version": standing.current.version if standing.current else None,
-        "current_uri": standing.current.uri(registry.artifacts) if standing.current and registry else None,
-        "held": standing.held if registry else None,
+        "current_version": state.current.version if state.current else None,
+        "current_uri": state.current.uri(registry.artifacts) if state.current and registry else None,
+        "held": state.held if registry else None,
     }
 
 
-def describe_move(name: str, entry: Entry, standing: Standing) -> str:
-    gate = standing.versions[entry.version].figures
+def describe_move(name: str, entry: Entry, state: RegistryState) -> str:
+    gate = state.versions[entry.version].figures
     overruled = entry.action == "promote" and gate and not gate["passed"]
     warning = f" The gate did not pass it. {gate['reason']}" if overruled else ""
     return f"{name} {_MOVES[entry.action]} version {entry.version}.{warning}"

@@ -7,7 +7,7 @@ from packtrain.plan.baseline import can_be_had
 from packtrain.plan.header import PlanHeader
 from packtrain.plan.latest import Latest
 from packtrain.store.hf.pinned_model import PinnedModel
-from packtrain.store.registry import Entry, Registry, Standing
+from packtrain.store.registry import Entry, Registry, RegistryState
 from packtrain.store.versions import Candidate, Origin, Version
 
 
@@ -15,8 +15,8 @@ def import_model(registry: Registry, model: PinnedModel, forget_judge: bool) -> 
     artifacts = registry.artifacts
     copy = model.copy_to(artifacts)
 
-    def decide(standing: Standing) -> Entry | None:
-        current, number = standing.current, standing.next_number
+    def decide(state: RegistryState) -> Entry | None:
+        current, number = state.current, state.next_number
         if current and current.model.checksum == copy.checksum and not forget_judge:
             verify(current, artifacts)  # which mends it from the new copy
             return None
@@ -35,12 +35,12 @@ def promote(registry: Registry, number: int | None, run: str | None, force: bool
     plan = None if number else _plan_of(registry, run)
     from_run = plan and _candidate(plan)
 
-    def decide(standing: Standing) -> Entry | None:
-        candidate = from_run or stored_version(registry, standing, number)
-        known = candidate if isinstance(candidate, Version) else standing.find(candidate.model)
-        if known and known == standing.current:
+    def decide(state: RegistryState) -> Entry | None:
+        candidate = from_run or stored_version(registry, state, number)
+        known = candidate if isinstance(candidate, Version) else state.find(candidate.model)
+        if known and known == state.current:
             return None
-        if known and standing.has_served(known):
+        if known and state.has_served(known):
             verify(known, artifacts)
             return Entry(action="promote", version=known.version)
         if plan and not run and not candidate.figures["passed"]:  # or habit would promote a bad week's model
@@ -48,34 +48,34 @@ def promote(registry: Registry, number: int | None, run: str | None, force: bool
                 f"The gate did not pass the last run's model: to overrule it, give `--run {plan.run}`. "
                 + candidate.figures["reason"]
             )
-        if standing.is_past(candidate) and not force:
+        if state.is_past(candidate) and not force:
             raise BadInput(
                 "That model was not compared with the version that is current now: run again, or give --force."
             )
-        version = version_of(candidate, standing, artifacts)
+        version = version_of(candidate, state, artifacts)
         return Entry(action="promote", version=version.version, record=version)
 
     return registry.change(decide)
 
 
 def roll_back(registry: Registry, number: int | None, check: bool) -> Entry | None:
-    artifacts, left = registry.artifacts, registry.standing().current
+    artifacts, left = registry.artifacts, registry.state().current
 
-    def decide(standing: Standing) -> Entry | None:
-        require_versions(registry, standing)
-        if not number and standing.current != left:  # or two people's one rollback would go back twice
+    def decide(state: RegistryState) -> Entry | None:
+        require_versions(registry, state)
+        if not number and state.current != left:  # or two people's one rollback would go back twice
             raise BadInput(f"`{registry.name}` has just been changed: see `packtrain models list {registry.name}`.")
-        if not number and len(standing.line) < 2:
+        if not number and len(state.line) < 2:
             raise BadInput(f"`{registry.name}` has no earlier version to go back to: import or promote another.")
-        if not number and standing.held and standing.moves[-1].action == "rollback":  # it may be the same one, retried
+        if not number and state.held and state.moves[-1].action == "rollback":  # it may be the same one, retried
             raise BadInput(
-                f"`{registry.name}` has been rolled back already, to version {standing.line[-1]}: "
-                f"to go further, name the version, such as {standing.line[-2]}."
+                f"`{registry.name}` has been rolled back already, to version {state.line[-1]}: "
+                f"to go further, name the version, such as {state.line[-2]}."
             )
-        target = stored_version(registry, standing, number or standing.line[-2])
-        if target == standing.current:
+        target = stored_version(registry, state, number or state.line[-2])
+        if target == state.current:
             return None
-        if not standing.has_served(target):
+        if not state.has_served(target):
             raise BadInput(f"Version {target.version} has never been current: use `packtrain models promote`.")
         if check or not artifacts.is_whole(target.model):
             verify(target, artifacts)
@@ -85,29 +85,29 @@ def roll_back(registry: Registry, number: int | None, check: bool) -> Entry | No
 
 
 def release(registry: Registry) -> Entry | None:
-    def decide(standing: Standing) -> Entry | None:
-        current = find_version(registry, standing, None)
-        return Entry(action="release", version=current.version) if standing.held else None
+    def decide(state: RegistryState) -> Entry | None:
+        current = find_version(registry, state, None)
+        return Entry(action="release", version=current.version) if state.held else None
 
     return registry.change(decide)
 
 
-def require_versions(registry: Registry, standing: Standing) -> None:
-    if not standing.versions:
+def require_versions(registry: Registry, state: RegistryState) -> None:
+    if not state.versions:
         raise BadInput(f"{registry.store} has no model `{registry.name}`: check the name and --store.")
 
 
-def find_version(registry: Registry, standing: Standing, number: int | None) -> Version:
+def find_version(registry: Registry, state: RegistryState, number: int | None) -> Version:
     """By default the current one."""
-    require_versions(registry, standing)
-    if version := standing.versions.get(number) if number else standing.current:
+    require_versions(registry, state)
+    if version := state.versions.get(number) if number else state.current:
         return version
     which = f"version {number}" if number else "current version"
     raise BadInput(f"`{registry.name}` has no {which}: see `packtrain models list {registry.name}`.")
 
 
-def stored_version(registry: Registry, standing: Standing, number: int | None) -> Version:
-    version = find_version(registry, standing, number)
+def stored_version(registry: Registry, state: RegistryState, number: int | None) -> Version:
+    version = find_version(registry, state, number)
     if version.origin.run and not can_be_had(version, registry.artifacts):  # an import may be copied again
         raise BadInput(f"The files of version {version.version} have been pruned or lost: choose another.")
     return version

@@ -12,7 +12,7 @@ from packtrain.store.artifacts import Manifest
 from packtrain.store.documents import Damaged, Document
 from packtrain.store.hf.pinned_model import COPIES, PinnedModel
 from packtrain.store.location import Location
-from packtrain.store.registry import Registry, Standing
+from packtrain.store.registry import Registry, RegistryState
 from packtrain.store.versions import Version
 
 ABANDONED_AFTER = timedelta(days=30)  # for a run that never ended, since it or its steps last wrote anything
@@ -91,10 +91,10 @@ def _is_quickly_made(step: str) -> bool:
     return step == "prepare" or step.startswith("merge-")
 
 
-def _kept_versions(standing: Standing, count: int) -> Iterator[Version]:
+def _kept_versions(state: RegistryState, count: int) -> Iterator[Version]:
     """The last ones, the current one, and the one that a rollback would go to."""
-    last = sorted(standing.versions, reverse=True)[:count]
-    return (standing.versions[number] for number in {*last, *standing.line[-2:]})
+    last = sorted(state.versions, reverse=True)[:count]
+    return (state.versions[number] for number in {*last, *state.line[-2:]})
 
 
 def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> list[PlanHeader]:

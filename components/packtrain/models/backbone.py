@@ -9,12 +9,12 @@ from torch import Tensor
 
 from packtrain.config.sections import Precision, TeacherQuantization
 from packtrain.distributed import collectives, hardware
-from packtrain.distributed.fsdp import Shards, own_part, shard_count
+from packtrain.distributed.fsdp import ShardedModel, local_shard, shard_count
 from packtrain.errors import Failure
 from packtrain.models import full_finetune
 from packtrain.models.engine import cpu_threads
 from packtrain.models.engine.engine import Engine
-from packtrain.models.engine.packing import START, Place, Row, idle_row, own_examples, pack
+from packtrain.models.engine.packing import START, PackedBatch, Place, dummy_batch, own_examples, pack
 from packtrain.models.engine.self_check import choose_paths
 from packtrain.models.engine.token_budget import Allowance
 from packtrain.models.hf import rwkv
@@ -63,24 +63,24 @@ class Backbone:
         self.memory = Allowance.of(self.sizes, self.dtype.itemsize, spare_bytes, self.device.type == "cpu")
         self.memory.may_retry = not self.shards
 
-    def pack(self, examples: Iterable[Example], in_order: bool = True, place: Place = START) -> list[Row]:
+    def pack(self, examples: Iterable[Example], in_order: bool = True, place: Place = START) -> list[PackedBatch]:
         return pack(examples, self.memory.budget, self.device, cpu_threads.count(self.device), in_order, place)
 
-    def over_rows(self, compute: Callable[[Row], Tensor], examples: Sequence[Example]) -> Tensor:
+    def map_batches(self, compute: Callable[[PackedBatch], Tensor], examples: Sequence[Example]) -> Tensor:
         """The results for all the examples, in their order, from all ranks and from rows as large as will fit."""
         own, _ = own_examples(examples, in_order=True)
         parts = self.infer(lambda: self.memory.fitting(lambda: cpu_threads.map_rows(compute, self.pack(own))))
-        return collectives.join_tensors(parts, self.device)
+        return collectives.all_gather_cat(parts, self.device)
 
     def infer(self, work: Callable[[], Result]) -> Result:
         """Any number of passes with no gradient, while the other ranks make theirs."""
         if not self.shards:
             return work()
-        shards, row = self.shards, idle_row(self.device)
+        shards, row = self.shards, dummy_batch(self.device)
         with torch.no_grad(), shards.in_step(lambda: shards.forward(lambda: self.read(None, row, row.answer_ends))):
             return shards.forward(work)
 
-    def read(self, adapter: str | None, row: Row, places: Tensor, attend: Attend | None = None) -> Tensor:
+    def read(self, adapter: str | None, row: PackedBatch, places: Tensor, attend: Attend | None = None) -> Tensor:
         """The last layer's states at some places of a row: [places, width]."""
         engine, keys = self.engine, sum(row.segments.keys)
         tokens = len(row.ids) if engine.packs else keys  # unpacked, a shared prompt is computed for each answer
@@ -93,10 +93,10 @@ class Backbone:
         with engine.stock.recomputing(recompute):
             return engine.unpacked.states(row.examples, places)
 
-    def _shard(self, folder: Path, frozen: bool) -> Shards | None:
+    def _shard(self, folder: Path, frozen: bool) -> ShardedModel | None:
         bytes_per_weight = self.dtype.itemsize if frozen else 4 + full_finetune.BYTES_TO_LEARN
         count = shard_count(lambda: outline(folder).num_parameters() * bytes_per_weight)
-        return Shards(lambda: load_model(folder, dtype="auto"), count, self.dtype, frozen) if count > 1 else None
+        return ShardedModel(lambda: load_model(folder, dtype="auto"), count, self.dtype, frozen) if count > 1 else None
 
     def _load(self, folder: Path, quantization: TeacherQuantization | None, frozen: bool) -> Any:
         if quantization == "fp8":
@@ -114,7 +114,7 @@ class Backbone:
         return model
 
     def _spare_while_learning(self) -> int:
-        spare, weights = self.engine.spare_bytes, sum(own_part(weight).numel() for weight in self.model.parameters())
+        spare, weights = self.engine.spare_bytes, sum(local_shard(weight).numel() for weight in self.model.parameters())
         needed = full_finetune.BYTES_TO_LEARN * weights
         if needed > spare:
             raise Failure(

@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
-from packtrain.distributed.fsdp import on_first_host
+from packtrain.distributed.fsdp import gather_to_rank0
 
 WEIGHTS_FILE = "weights.safetensors"
 BYTES_TO_LEARN = 18  # a weight's two moments, its gradient for a row and for the batch, and its 16-bit copy
@@ -36,4 +36,4 @@ def save_weights(model: Any, folder: Path) -> None:
         name.replace("parametrizations.", "").removesuffix(".original"): weight
         for name, weight in model.named_parameters()
     }
-    save_file(on_first_host(weights), folder / WEIGHTS_FILE)
+    save_file(gather_to_rank0(weights), folder / WEIGHTS_FILE)

@@ -7,11 +7,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from packtrain.config.sections import LoraSettings
+from packtrain.config.sections import LoraConfig
 from packtrain.models import full_finetune
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.packing import Row
-from packtrain.models.ops import logprobs
+from packtrain.models.engine.packing import PackedBatch
+from packtrain.models.ops.logprobs import target_logprobs
 
 _HEAD_FILE = "score_head.safetensors"
 
@@ -24,15 +24,15 @@ class Policy:
     adapter: str | None = None
 
     @classmethod
-    def new(cls, backbone: Backbone, lora: LoraSettings, seed: int) -> "Policy":
+    def new(cls, backbone: Backbone, lora: LoraConfig, seed: int) -> "Policy":
         backbone.adapters.add("policy", lora, seed)
         return cls(backbone, "policy")
 
-    def log_probabilities(self, row: Row, temperature: float = 1.0) -> Tensor:
+    def logprobs(self, row: PackedBatch, temperature: float = 1.0) -> Tensor:
         """Of the row's answer tokens: [targets]."""
-        return logprobs.log_probabilities(self.states(row), self.backbone.engine.head, row.targets, temperature)
+        return target_logprobs(self.hidden_states(row), self.backbone.engine.head, row.targets, temperature)
 
-    def states(self, row: Row) -> Tensor:
+    def hidden_states(self, row: PackedBatch) -> Tensor:
         """Those from which the head predicts the row's answer tokens: [targets, width]."""
         self.backbone.meter.head(len(row.targets))
         return self.backbone.read(self.adapter, row, row.before_targets)
@@ -45,7 +45,7 @@ class Policy:
         self.backbone.adapters.save(self.adapter, folder)
 
 
-class WholePolicy(Policy):
+class FullFinetunePolicy(Policy):
     """The model itself learns, with no adapter. Its backbone is not frozen."""
 
     def parameters(self) -> list[nn.Parameter]:
@@ -64,7 +64,7 @@ class Scorer:
     head: nn.Linear  # always float32
 
     @classmethod
-    def new(cls, backbone: Backbone, lora: LoraSettings, seed: int) -> "Scorer":
+    def new(cls, backbone: Backbone, lora: LoraConfig, seed: int) -> "Scorer":
         backbone.adapters.add("reward", lora, seed)
         width = backbone.sizes.width
         # Small, because a trained model's states have a few huge features that would swamp the first steps.
@@ -76,11 +76,11 @@ class Scorer:
         backbone.adapters.load(adapter, folder)
         return cls(backbone, adapter, _head(backbone, load_file(folder / _HEAD_FILE)))
 
-    def scores(self, row: Row) -> Tensor:
+    def scores(self, row: PackedBatch) -> Tensor:
         """One for each answer, read at its last token: [answers]."""
         return self._read(row, row.answer_ends)
 
-    def values(self, row: Row) -> Tensor:
+    def values(self, row: PackedBatch) -> Tensor:
         """One for the state before each answer token: [targets]."""
         return self._read(row, row.before_targets)
 
@@ -91,7 +91,7 @@ class Scorer:
         self.backbone.adapters.save(self.adapter, folder)
         save_file(self.head.state_dict(), folder / _HEAD_FILE)
 
-    def _read(self, row: Row, places: Tensor) -> Tensor:
+    def _read(self, row: PackedBatch, places: Tensor) -> Tensor:
         numbers: Tensor = self.head(self.backbone.read(self.adapter, row, places).float())
         return numbers.squeeze(1)
 

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import peft
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from peft import PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
 from transformers.pytorch_utils import Conv1D
 
-from packtrain.config.sections import LoraSettings
+from packtrain.config.sections import LoraConfig
 from packtrain.errors import BadInput, first_line
 from packtrain.models.hf.families import Family, lora_targets
 from packtrain.models.hf.loading import layer_names
@@ -35,8 +36,8 @@ class Adapters:
         self._peft: Any = None
         self._parameters: dict[str, list[torch.nn.Parameter]] = {}
 
-    def add(self, name: str, lora: LoraSettings, seed: int) -> None:
-        config = LoraConfig(
+    def add(self, name: str, lora: LoraConfig, seed: int) -> None:
+        config = peft.LoraConfig(
             r=lora.rank,
             lora_alpha=lora.alpha,
             target_modules=lora_targets(self._family, self.layers, lora.targets),

@@ -17,7 +17,7 @@ from packtrain.rewards.function import checksum
 from packtrain.store.artifacts import Manifest
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
-from packtrain.store.registry import Registry, Standing
+from packtrain.store.registry import Registry, RegistryState
 
 
 def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: str | None = None) -> Plan:
@@ -27,7 +27,7 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: st
     names = {step.name for step in steps_for(recipe)}
     function = recipe.reward.function if "ppo" in names else None
     files = [_pin_source(source, number) for number, source in enumerate(recipe.data)]
-    standing = Registry(store, recipe.name).standing()
+    state = Registry(store, recipe.name).state()
     plan = Plan(
         run=run or new_run_name(),
         store=str(store),
@@ -39,7 +39,7 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: st
         reward_model=_pin(recipe.reward.model) if "ppo" in names else None,
         reward_function=checksum(function, recipe.reward.timeout) if function else None,
         teacher=_pin(recipe.distill.teacher) if "distill" in names else None,
-        baseline=standing.current,
+        baseline=state.current,
     )
     validate.check_plan(plan)
     plan.fingerprints = fingerprints_of(plan)
@@ -48,7 +48,7 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: st
     if "prepare" in stored:
         validate.check_splits(plan, stored["prepare"].metrics["splits"])
     if plan.candidate in stored:
-        _settle_evaluation(plan, standing, stored[plan.candidate])
+        _settle_evaluation(plan, state, stored[plan.candidate])
     return plan
 
 
@@ -90,10 +90,10 @@ def _in_order(sources: list[list[PinnedFile]], recipe: Recipe) -> list[PinnedFil
     return [file for run in sorted(runs, key=lambda run: (run[0].sha256, run[0].uses)) for file in run]
 
 
-def _settle_evaluation(plan: Plan, standing: Standing, candidate: Manifest) -> None:
+def _settle_evaluation(plan: Plan, state: RegistryState, candidate: Manifest) -> None:
     """A model that is current would only tie with itself, and one that was rolled back has had its turn."""
-    version = standing.find(candidate)
-    if not (version and version.evaluation and standing.has_served(version) and "evaluate" in plan.fingerprints):
+    version = state.find(candidate)
+    if not (version and version.evaluation and state.has_served(version) and "evaluate" in plan.fingerprints):
         return
     published = plan.artifacts.find("evaluate", version.evaluation.fingerprint)
     if published and plan.artifacts.is_whole(published):

@@ -12,10 +12,9 @@ from packtrain.data.tokenize.chat_template import load_tokenizer
 from packtrain.distributed import collectives, hardware
 from packtrain.models.hf.loading import load_pretrained
 from packtrain.progress import progress
-from packtrain.training.hooks import Figures
 from packtrain.training.reward_model import Reward, ranking_metrics
 from packtrain.training.state import require_finite
-from packtrain.types import Prompt
+from packtrain.types import Metrics, Prompt
 
 BATCH_SIZE = 16  # for each rank
 
@@ -41,7 +40,7 @@ class Classifier:
         def own_logits(indices: list[int]) -> list[Tensor]:
             return [self._logits(prompts[index], answers[index]).cpu() for index in indices]
 
-        logits = torch.cat(collectives.spread(own_logits, [1] * len(answers)))
+        logits = torch.cat(collectives.map_over_ranks(own_logits, [1] * len(answers)))
         if self._label is None:
             return logits[:, 0]
         others = [index for index in range(logits.shape[1]) if index != self._label]
@@ -65,7 +64,7 @@ class Classifier:
 
 
 def judge_all(judge: Reward, prompts: Sequence[Prompt], answers: Sequence[str]) -> list[float]:
-    scores, size = list[float](), BATCH_SIZE * collectives.count()
+    scores, size = list[float](), BATCH_SIZE * collectives.world_size()
     with progress("judging", len(answers)) as advance:
         for start in range(0, len(answers), size):
             batch = slice(start, start + size)
@@ -74,7 +73,7 @@ def judge_all(judge: Reward, prompts: Sequence[Prompt], answers: Sequence[str]) 
     return scores
 
 
-def agreement(judge: Reward, pairs: Sequence[TextPair]) -> Figures:
+def agreement(judge: Reward, pairs: Sequence[TextPair]) -> Metrics:
     """How often a judge ranks pairs as people did."""
     prompts = [prompt for prompt, _, _ in pairs for _ in range(2)]
     answers = [answer for _, better, worse in pairs for answer in (better, worse)]

@@ -15,7 +15,7 @@ from packtrain.errors import Failure, as_failure
 from packtrain.plan.graph import PLAN
 from packtrain.plan.schema import Plan
 from packtrain.runtime.execute import StepResult, execute
-from packtrain.runtime.topology import Spread
+from packtrain.runtime.topology import Topology
 from packtrain.store.location import DEFAULT_STORE, Location
 
 
@@ -42,22 +42,22 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--store", default=DEFAULT_STORE, help="for `plan`")
     parser.add_argument("--until", help="for `plan`")
     parser.add_argument("--gpus", type=int, default=0, help="those that a pod was given, and must be able to use")
-    for field in fields(Spread):
+    for field in fields(Topology):
         parser.add_argument(f"--{field.name}", type=type(field.default), default=field.default)
     return parser.parse_args()
 
 
 def _run(arguments: argparse.Namespace) -> StepResult:
     given = Location.of(arguments.uri)
-    spread = Spread(**{field.name: getattr(arguments, field.name) for field in fields(Spread)})
+    topology = Topology(**{field.name: getattr(arguments, field.name) for field in fields(Topology)})
     if arguments.gpus:
         from packtrain.distributed.gpu_check import require_gpus  # with torch
 
         require_gpus(arguments.gpus)
-    if spread.ranks > 1:
+    if topology.ranks > 1:
         from packtrain.runtime.torchrun import launch  # with torch
 
-        return launch(arguments.step, arguments.uri, spread)
+        return launch(arguments.step, arguments.uri, topology)
     if arguments.step != PLAN:
         return execute(Plan.of_run(given), arguments.step)
     from packtrain.plan.build import make_plan, save_plan  # with the readers, which other steps can skip

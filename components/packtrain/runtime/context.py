@@ -15,7 +15,7 @@ from packtrain.training.hooks import Hooks
 Result = TypeVar("Result")
 
 
-class Crew:
+class ProcessGroup:
     """The processes that do a step: here, one. Several all run the step's function, and make these calls together."""
 
     @property
@@ -32,13 +32,13 @@ class Crew:
 
 
 @dataclass(frozen=True)
-class Workspace:
+class StepContext:
     step: str
     plan: Plan
     inputs: Mapping[str, Manifest]
     scratch: Path
     hooks: Hooks
-    crew: Crew
+    group: ProcessGroup
 
     @property
     def recipe(self) -> Recipe:
@@ -52,7 +52,7 @@ class Workspace:
         return self.fetch_artifact(self.inputs[step])
 
     def fetch_artifact(self, manifest: Manifest) -> Path:
-        return self.crew.once(partial(self.plan.artifacts.fetch, manifest, self.scratch))
+        return self.group.once(partial(self.plan.artifacts.fetch, manifest, self.scratch))
 
     def model(self, pinned: PinnedModel, weights: bool = True) -> Path:
-        return self.crew.once(partial(pinned.fetch, self.scratch, weights, self.plan.artifacts))
+        return self.group.once(partial(pinned.fetch, self.scratch, weights, self.plan.artifacts))

@@ -9,14 +9,15 @@ from pydantic import BaseModel
 
 from packtrain.plan.graph import Step
 from packtrain.plan.schema import Plan, as_read_by
-from packtrain.runtime.context import Crew, Workspace
+from packtrain.runtime.context import ProcessGroup, StepContext
 from packtrain.store.artifacts import Manifest
 from packtrain.store.backends.disk_full import naming_full_disk
 from packtrain.store.checkpoints import Checkpoints
-from packtrain.store.documents import Damaged, Metrics
+from packtrain.store.documents import Damaged
 from packtrain.store.versions import REPORT
 from packtrain.tracking.client import Log, Subject, tracking
 from packtrain.training.hooks import Hooks
+from packtrain.types import Metrics
 
 REPORT_WITHOUT_SAMPLES = "report-without-samples.html"
 
@@ -37,7 +38,7 @@ def figures(metrics: Metrics) -> dict[str, int | float]:
 
 
 def execute(plan: Plan, name: str) -> StepResult:
-    return reuse(plan, name) or make(plan, name, Crew())
+    return reuse(plan, name) or make(plan, name, ProcessGroup())
 
 
 def reuse(plan: Plan, name: str) -> StepResult | None:
@@ -66,31 +67,33 @@ def _inputs(plan: Plan, step: Step) -> dict[str, Manifest]:
     return as_read_by(step, inputs)
 
 
-def make(plan: Plan, name: str, crew: Crew) -> StepResult:
+def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
     step, fingerprint = plan.step(name), plan.fingerprints[name]
-    inputs = crew.by_leader(lambda: _inputs(plan, step))
+    inputs = group.by_leader(lambda: _inputs(plan, step))
     checkpoints = Checkpoints(plan.artifacts, name, fingerprint, inputs)
     # Imported only now: torch takes seconds, and a step that is reused does not need it.
     component = importlib.import_module(f"packtrain.steps.{step.component}")
     with (
         tempfile.TemporaryDirectory(prefix="packtrain-") as scratch,
         naming_full_disk(Path(scratch), plan.artifacts.store),
-        _tracking(plan, step, Path(scratch), crew) as log,
+        _tracking(plan, step, Path(scratch), group) as log,
     ):
-        work = Workspace(name, plan, inputs, Path(scratch), Hooks(checkpoints, plan.recipe.checkpoint_every, log), crew)
-        work.output.mkdir()
-        metrics = component.run(work)
+        ctx = StepContext(
+            name, plan, inputs, Path(scratch), Hooks(checkpoints, plan.recipe.checkpoint_every, log), group
+        )
+        ctx.output.mkdir()
+        metrics = component.run(ctx)
 
         def publish() -> StepResult:
-            manifest = plan.artifacts.publish(name, fingerprint, inputs, work.output, metrics)
+            manifest = plan.artifacts.publish(name, fingerprint, inputs, ctx.output, metrics)
             checkpoints.clear()
             log({f"final/{key}": value for key, value in figures(metrics).items()}, metrics.get("steps", 0))
             return _deliver(plan, manifest, reused=False)
 
-        return crew.by_leader(publish)
+        return group.by_leader(publish)
 
 
-def _tracking(plan: Plan, step: Step, scratch: Path, crew: Crew) -> AbstractContextManager[Log]:
+def _tracking(plan: Plan, step: Step, scratch: Path, group: ProcessGroup) -> AbstractContextManager[Log]:
     settings = {key: value for key, value in plan.recipe.flat().items() if key != "data"}
     subject = Subject(plan.recipe.name, plan.run, step.name, settings, plan.folder / "tensorboard" / step.name)
-    return tracking(plan.recipe.trackers if step.pool == "gpu" and crew.leads else (), subject, scratch)
+    return tracking(plan.recipe.trackers if step.pool == "gpu" and group.leads else (), subject, scratch)

@@ -29,7 +29,7 @@ class StepStatus(Document):
 
 
 @dataclass(frozen=True)
-class Journal:
+class RunStatus:
     run_folder: Location
 
     def note(self, step: str, outcome: StepResult | Failure) -> None:

@@ -4,9 +4,10 @@ from datetime import timedelta
 from typing import ClassVar, Literal
 
 from packtrain.runtime.execute import StepResult, figures
-from packtrain.store.documents import Document, Metrics
+from packtrain.store.documents import Document
 from packtrain.store.location import Location
 from packtrain.store.versions import REPORT
+from packtrain.types import Metrics
 
 SUMMARY_FILE = "summary.json"
 

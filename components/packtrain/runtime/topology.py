@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True)
-class Spread:
+class Topology:
     processes: int = 1  # on each node: one for each GPU
     nodes: int = 1
     node: int = 0  # this one's place among them

@@ -19,19 +19,19 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 from packtrain import process
 from packtrain.errors import BadInput, Failure, RankLost, first_line, how_it_ended
 from packtrain.runtime.execute import StepResult
-from packtrain.runtime.topology import Spread
+from packtrain.runtime.topology import Topology
 
 MEETING_SECONDS = 3600  # for the other nodes, which a cluster may have to start first
 
 _STOPPED = (RankLost.exit_status, 128 + signal.SIGTERM, -signal.SIGTERM)
 
 
-def launch(step: str, run_folder: str, spread: Spread) -> StepResult:
-    _prepare_for(spread)
+def launch(step: str, run_folder: str, topology: Topology) -> StepResult:
+    _prepare_for(topology)
     with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
         replies = Path(scratch)
         os.environ["TMPDIR"] = scratch  # the ranks', so that one which is killed leaves no files
-        start = elastic_launch(_config(spread, replies / "logs"), sys.executable)
+        start = elastic_launch(_config(topology, replies / "logs"), sys.executable)
         try:
             arguments = (text.replace("$", "$$") for text in (step, run_folder, scratch))  # it expands $local_rank
             start("-P", "-m", "packtrain.runtime.worker", *arguments)
@@ -40,31 +40,31 @@ def launch(step: str, run_folder: str, spread: Spread) -> StepResult:
         except SignalException as stop:  # which it has passed on to the ranks
             raise SystemExit(128 + stop.sigval) from None
         except DistError as error:
-            raise RankLost(f"The nodes did not meet at {spread.leader} ({first_line(error)}): run again.") from None
+            raise RankLost(f"The nodes did not meet at {topology.leader} ({first_line(error)}): run again.") from None
         return StepResult.model_validate_json(next(replies.glob("*.result")).read_bytes())
 
 
-def _prepare_for(spread: Spread) -> None:
-    if 0 < (gpus := torch.cuda.device_count()) < spread.processes:
-        raise BadInput(f"{spread.processes} processes need a GPU each, and this machine has {gpus}: ask for fewer.")
+def _prepare_for(topology: Topology) -> None:
+    if 0 < (gpus := torch.cuda.device_count()) < topology.processes:
+        raise BadInput(f"{topology.processes} processes need a GPU each, and this machine has {gpus}: ask for fewer.")
     threads = int(os.environ.get("OMP_NUM_THREADS") or process.cores())
-    os.environ["OMP_NUM_THREADS"] = str(max(1, threads // spread.processes))
-    if spread.nodes == 1:  # or gloo listens on the address of the machine's name
+    os.environ["OMP_NUM_THREADS"] = str(max(1, threads // topology.processes))
+    if topology.nodes == 1:  # or gloo listens on the address of the machine's name
         os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     logging.getLogger("torch.distributed.elastic.multiprocessing.api").setLevel(logging.CRITICAL)
 
 
-def _config(spread: Spread, logs: Path) -> LaunchConfig:
-    alone = spread.nodes == 1
+def _config(topology: Topology, logs: Path) -> LaunchConfig:
+    alone = topology.nodes == 1
     return LaunchConfig(
-        min_nodes=spread.nodes,
-        max_nodes=spread.nodes,
-        nproc_per_node=spread.processes,
+        min_nodes=topology.nodes,
+        max_nodes=topology.nodes,
+        nproc_per_node=topology.processes,
         run_id="packtrain",
         rdzv_backend="c10d" if alone else "static",
-        rdzv_endpoint="127.0.0.1:0" if alone else spread.leader,
-        rdzv_configs={"is_host": True} if alone else {"rank": spread.node, "timeout": MEETING_SECONDS},
+        rdzv_endpoint="127.0.0.1:0" if alone else topology.leader,
+        rdzv_configs={"is_host": True} if alone else {"rank": topology.node, "timeout": MEETING_SECONDS},
         local_addr="127.0.0.1" if alone else None,
         max_restarts=0,  # the platform retries the whole step
         logs_specs=DefaultLogsSpecs(str(logs)),

@@ -14,26 +14,26 @@ from packtrain import process, progress
 from packtrain.distributed import collectives
 from packtrain.errors import BadInput, Failure, RankLost, as_failure
 from packtrain.plan.schema import Plan
-from packtrain.runtime.context import Crew, Result
+from packtrain.runtime.context import ProcessGroup, Result
 from packtrain.runtime.execute import StepResult, make
 from packtrain.store.location import Location
 
 _MOST_QUOTED = 600  # characters of a transport's error. NCCL gives the cause on its later lines.
 
 
-class Ranks(Crew):
+class Ranks(ProcessGroup):
     @property
     def leads(self) -> bool:
-        return collectives.is_first()
+        return collectives.is_rank0()
 
     def once(self, fetch: Callable[[], Path]) -> Path:
-        nodes_first = collectives.number() - collectives.number() % collectives.on_this_node()
-        fetched = collectives.gather(fetch() if collectives.number() == nodes_first else None)[nodes_first]
+        nodes_first = collectives.rank() - collectives.rank() % collectives.local_world_size()
+        fetched = collectives.all_gather_object(fetch() if collectives.rank() == nodes_first else None)[nodes_first]
         assert fetched
         return fetched
 
     def by_leader(self, act: Callable[[], Result]) -> Result:
-        return collectives.firsts([act()] if self.leads else [])[0]
+        return collectives.broadcast_from_rank0([act()] if self.leads else [])[0]
 
 
 def main(step: str, run_folder: str, replies: Path) -> int:
@@ -58,8 +58,8 @@ def main(step: str, run_folder: str, replies: Path) -> int:
 
 
 def _take_part(step: str, run_folder: str) -> StepResult:
-    collectives.join()
-    if not collectives.is_first():
+    collectives.init_process_group()
+    if not collectives.is_rank0():
         progress.mute()
     with redirect_stdout(sys.stderr):
         result = make(Plan.of_run(Location.of(run_folder)), step, Ranks())

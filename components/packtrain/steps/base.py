@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from packtrain.models.hf.converters.convert import native_folder
-from packtrain.runtime.context import Workspace
+from packtrain.runtime.context import StepContext
 
 
-def base_model(work: Workspace, weights: bool = True) -> Path:
-    return as_native(work, work.model(work.plan.model, weights), weights)
+def base_model(ctx: StepContext, weights: bool = True) -> Path:
+    return as_native(ctx, ctx.model(ctx.plan.model, weights), weights)
 
 
-def as_native(work: Workspace, folder: Path, weights: bool = True) -> Path:
-    return work.crew.once(lambda: native_folder(folder, work.scratch, weights))
+def as_native(ctx: StepContext, folder: Path, weights: bool = True) -> Path:
+    return ctx.group.once(lambda: native_folder(folder, ctx.scratch, weights))

@@ -11,7 +11,7 @@ from packtrain.lifecycle.repair import fetch_copy
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Scorer
 from packtrain.rewards.classifier import Classifier, judge_all
-from packtrain.runtime.context import Workspace
+from packtrain.runtime.context import StepContext
 from packtrain.steps.base import as_native
 from packtrain.steps.baseline import baseline_model, needed_by_baseline
 from packtrain.steps.rewarding import reward_of
@@ -21,10 +21,10 @@ from packtrain.types import Prompt
 
 
 def compare(
-    work: Workspace, prompts: Sequence[Prompt], judge: JudgeRecord
+    ctx: StepContext, prompts: Sequence[Prompt], judge: JudgeRecord
 ) -> tuple[Comparison, Comparison | None, BestOf | None]:
     """Under this run's judge, and under the baseline's if that is another. One model is in memory at a time."""
-    recipe, candidate, baseline = work.recipe, work.fetch(work.plan.candidate), baseline_model(work)
+    recipe, candidate, baseline = ctx.recipe, ctx.fetch(ctx.plan.candidate), baseline_model(ctx)
     template = Template.load(candidate)
     prompts = [template.fit(prompt, recipe.max_prompt_tokens) for prompt in prompts]
     # An imported model may have no template of its own.
@@ -32,33 +32,33 @@ def compare(
     quantization = quantization_to_fit([candidate, baseline], recipe.precision, recipe.quantization)
     asking = Asking(recipe.sampling, recipe.precision, recipe.seed, quantization)
     answers = [answer_prompts(candidate, prompts, asking), answer_prompts(baseline, prompts, asking, its_template)]
-    sides = answers + _best_of(work, prompts, asking)
-    new, old, *sampled = _judged(_load_judge(work, judge), prompts, sides)
+    sides = answers + _best_of(ctx, prompts, asking)
+    new, old, *sampled = _judged(_load_judge(ctx, judge), prompts, sides)
     best_of = BestOf.of(recipe.evaluate.best_of or 1, prompts, new, *sampled) if sampled else None
-    earlier = work.plan.baseline.origin.judge if work.plan.baseline else None
+    earlier = ctx.plan.baseline.origin.judge if ctx.plan.baseline else None
     if earlier is None or earlier.identity == judge.identity:
         return Comparison(prompts, new, old), None, best_of
-    with needed_by_baseline(work, "judge"):
-        loaded = _load_judge(work, earlier)
+    with needed_by_baseline(ctx, "judge"):
+        loaded = _load_judge(ctx, earlier)
     return Comparison(prompts, new, old), Comparison(prompts, *_judged(loaded, prompts, answers)), best_of
 
 
-def _best_of(work: Workspace, prompts: Sequence[Prompt], asking: Asking) -> list[list[Answer]]:
+def _best_of(ctx: StepContext, prompts: Sequence[Prompt], asking: Asking) -> list[list[Answer]]:
     """What the reward gives with no PPO: the SFT model's first answer to each prompt, and its best of several."""
-    if not (count := work.recipe.evaluate.best_of):
+    if not (count := ctx.recipe.evaluate.best_of):
         return []
-    answers = answer_prompts(work.fetch("merge-sft"), prompts, replace(asking, copies=count))
-    return [answers[::count], best_of_each(prompts, answers, reward_of(work), work.recipe.ppo.unfinished_penalty)]
+    answers = answer_prompts(ctx.fetch("merge-sft"), prompts, replace(asking, copies=count))
+    return [answers[::count], best_of_each(prompts, answers, reward_of(ctx), ctx.recipe.ppo.unfinished_penalty)]
 
 
 def _judged(judge: Reward, prompts: Sequence[Prompt], answers: Sequence[Sequence[Answer]]) -> list[Side]:
     return [Side(side, judge_all(judge, prompts, [answer.text for answer in side])) for side in answers]
 
 
-def _load_judge(work: Workspace, judge: JudgeRecord) -> Reward:
-    files = work.fetch_artifact(judge.files)
+def _load_judge(ctx: StepContext, judge: JudgeRecord) -> Reward:
+    files = ctx.fetch_artifact(judge.files)
     if judge.base is None:
         return Classifier(files, judge.label)
-    base = as_native(work, work.crew.once(partial(fetch_copy, judge.base, work.plan.artifacts, work.scratch)))
-    backbone = Backbone(base, work.recipe.precision, judge.quantization)
+    base = as_native(ctx, ctx.group.once(partial(fetch_copy, judge.base, ctx.plan.artifacts, ctx.scratch)))
+    backbone = Backbone(base, ctx.recipe.precision, judge.quantization)
     return TrainedReward(Scorer.load(backbone, files), Template.load(base, judge.template))

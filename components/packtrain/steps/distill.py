@@ -3,21 +3,21 @@
 from packtrain.data.dataset import Examples
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy
-from packtrain.runtime.context import Workspace
+from packtrain.runtime.context import StepContext
 from packtrain.steps.base import as_native
 from packtrain.steps.sft import new_policy
-from packtrain.store.documents import Metrics
 from packtrain.training.distill import train_student
+from packtrain.types import Metrics
 
 
-def run(work: Workspace) -> Metrics:
-    recipe, data = work.recipe, work.fetch("prepare")
+def run(ctx: StepContext) -> Metrics:
+    recipe, data = ctx.recipe, ctx.fetch("prepare")
     # The teacher first, so that the student's rows are sized by the memory that both leave.
-    folder = as_native(work, work.model(work.plan.teacher or work.plan.model))
+    folder = as_native(ctx, ctx.model(ctx.plan.teacher or ctx.plan.model))
     teacher = Policy(Backbone(folder, recipe.precision, recipe.distill.teacher_quantization, may_shard=False))
-    student = new_policy(work, recipe.distill.full)
+    student = new_policy(ctx, recipe.distill.full)
     shards = Examples(data / "sft"), Examples(data / "sft-held-out")
-    metrics, history = train_student(student, teacher, *shards, recipe.distill, recipe.seed, work.hooks)
-    student.save(work.output)
-    history.save(work.output)
+    metrics, history = train_student(student, teacher, *shards, recipe.distill, recipe.seed, ctx.hooks)
+    student.save(ctx.output)
+    history.save(ctx.output)
     return metrics

@@ -3,19 +3,19 @@
 from packtrain.data.dataset import Examples
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy
-from packtrain.runtime.context import Workspace
-from packtrain.store.documents import Metrics
+from packtrain.runtime.context import StepContext
 from packtrain.training.dpo import train_dpo
+from packtrain.types import Metrics
 
 
-def run(work: Workspace) -> Metrics:
-    recipe, data = work.recipe, work.fetch("prepare")
-    backbone = Backbone(work.fetch("merge-sft"), recipe.precision, recipe.quantization)
+def run(ctx: StepContext) -> Metrics:
+    recipe, data = ctx.recipe, ctx.fetch("prepare")
+    backbone = Backbone(ctx.fetch("merge-sft"), recipe.precision, recipe.quantization)
     policy, pairs = (
         Policy.new(backbone, recipe.lora, recipe.seed),
         (Examples(data / "reward"), Examples(data / "reward-held-out")),
     )
-    metrics, history = train_dpo(policy, *pairs, recipe.dpo, recipe.seed, work.hooks)
-    policy.save(work.output)
-    history.save(work.output)
+    metrics, history = train_dpo(policy, *pairs, recipe.dpo, recipe.seed, ctx.hooks)
+    policy.save(ctx.output)
+    history.save(ctx.output)
     return metrics

@@ -10,31 +10,31 @@ from packtrain.evaluation.gate import Verdict, decide
 from packtrain.evaluation.metrics import BestOf, Comparison, Interval, wilson
 from packtrain.evaluation.report import Report
 from packtrain.json_files import HISTORY_FILE
-from packtrain.runtime.context import Workspace
+from packtrain.runtime.context import StepContext
 from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES
 from packtrain.steps.baseline import fair_prompts
 from packtrain.steps.comparing import compare
-from packtrain.store.documents import Metrics
 from packtrain.store.versions import ORIGIN_FILE, REPORT, JudgeRecord, Origin
+from packtrain.types import Metrics
 
 
-def run(work: Workspace) -> Metrics:
+def run(ctx: StepContext) -> Metrics:
     # A version's judge needs the base model for as long as the version is kept.
-    work.crew.by_leader(lambda: work.plan.model.copy_to(work.plan.artifacts))
-    prompts, available, passed_over = fair_prompts(work, work.fetch("prepare"))
-    judge = _own_judge(work)
-    comparison, earlier, best_of = compare(work, prompts, judge)
-    verdict = decide(comparison, _judge_accuracy(work), earlier)
-    report = _report(work, comparison, verdict, judge, passed_over, best_of)
+    ctx.group.by_leader(lambda: ctx.plan.model.copy_to(ctx.plan.artifacts))
+    prompts, available, passed_over = fair_prompts(ctx, ctx.fetch("prepare"))
+    judge = _own_judge(ctx)
+    comparison, earlier, best_of = compare(ctx, prompts, judge)
+    verdict = decide(comparison, _judge_accuracy(ctx), earlier)
+    report = _report(ctx, comparison, verdict, judge, passed_over, best_of)
     texts = {
         REPORT: report.html(),
         REPORT_WITHOUT_SAMPLES: report.html(samples=False),
         "answers.jsonl": "".join(_answer_lines(comparison)),
     }
     for name, text in texts.items():
-        (work.output / name).write_text(text, encoding="utf-8")
-    (work.output / ORIGIN_FILE).write_bytes(_origin(work, judge).encode())
-    shutil.copyfile(work.fetch("prepare") / TRAINED_KEYS, work.output / TRAINED_KEYS)
+        (ctx.output / name).write_text(text, encoding="utf-8")
+    (ctx.output / ORIGIN_FILE).write_bytes(_origin(ctx, judge).encode())
+    shutil.copyfile(ctx.fetch("prepare") / TRAINED_KEYS, ctx.output / TRAINED_KEYS)
     rate = comparison.win_rate
     return {
         "win_rate": rate.value,
@@ -57,20 +57,20 @@ def run(work: Workspace) -> Metrics:
     }
 
 
-def _own_judge(work: Workspace) -> JudgeRecord:
-    classifier = work.plan.classifier
+def _own_judge(ctx: StepContext) -> JudgeRecord:
+    classifier = ctx.plan.classifier
     return JudgeRecord(
         title=classifier.title if classifier else "trained on pairs that the reward model never saw",
-        files=work.inputs["judge"],
-        base=None if classifier else work.plan.model,
-        label=work.recipe.judge.label,
-        template=work.recipe.template,
-        quantization=None if classifier else work.recipe.quantization,
+        files=ctx.inputs["judge"],
+        base=None if classifier else ctx.plan.model,
+        label=ctx.recipe.judge.label,
+        template=ctx.recipe.template,
+        quantization=None if classifier else ctx.recipe.quantization,
     )
 
 
-def _origin(work: Workspace, judge: JudgeRecord) -> Origin:
-    plan = work.plan
+def _origin(ctx: StepContext, judge: JudgeRecord) -> Origin:
+    plan = ctx.plan
     return Origin(
         base=plan.model,
         run=plan.run,
@@ -78,27 +78,27 @@ def _origin(work: Workspace, judge: JudgeRecord) -> Origin:
         judge=judge,
         recipe=asdict(plan.recipe),
         data=[file.model_dump() for file in plan.data],
-        fingerprints={step: manifest.fingerprint for step, manifest in work.inputs.items()},
-        metrics={step: manifest.metrics for step, manifest in work.inputs.items()},
+        fingerprints={step: manifest.fingerprint for step, manifest in ctx.inputs.items()},
+        metrics={step: manifest.metrics for step, manifest in ctx.inputs.items()},
     )
 
 
-def _judge_accuracy(work: Workspace) -> Interval | None:
+def _judge_accuracy(ctx: StepContext) -> Interval | None:
     """A question's pairs share their answers, so it is the questions that count as independent trials."""
-    metrics = work.inputs["judge"].metrics
-    return None if work.plan.classifier else wilson(metrics["accuracy"], metrics["held_out_questions"])
+    metrics = ctx.inputs["judge"].metrics
+    return None if ctx.plan.classifier else wilson(metrics["accuracy"], metrics["held_out_questions"])
 
 
 def _report(
-    work: Workspace,
+    ctx: StepContext,
     comparison: Comparison,
     verdict: Verdict,
     judge: JudgeRecord,
     passed_over: int,
     best_of: BestOf | None,
 ) -> Report:
-    plan = work.plan
-    trained = [step for step, manifest in work.inputs.items() if HISTORY_FILE in manifest.files]
+    plan = ctx.plan
+    trained = [step for step, manifest in ctx.inputs.items() if HISTORY_FILE in manifest.files]
     return Report(
         name=plan.recipe.name,
         base_model=plan.model.title,
@@ -106,8 +106,8 @@ def _report(
         judge=judge.title,
         verdict=verdict,
         comparison=comparison,
-        metrics={step: manifest.metrics for step, manifest in work.inputs.items()},
-        histories={step: json.loads((work.fetch(step) / HISTORY_FILE).read_bytes()) for step in trained},
+        metrics={step: manifest.metrics for step, manifest in ctx.inputs.items()},
+        histories={step: json.loads((ctx.fetch(step) / HISTORY_FILE).read_bytes()) for step in trained},
         passed_over=passed_over,
         best_of=best_of,
     )

@@ -4,38 +4,38 @@ import json
 
 from packtrain.lifecycle.candidates import candidate_of, version_of
 from packtrain.plan.schema import Plan
-from packtrain.runtime.context import Workspace
-from packtrain.store.documents import Metrics
-from packtrain.store.registry import Entry, Standing
+from packtrain.runtime.context import StepContext
+from packtrain.store.registry import Entry, RegistryState
 from packtrain.store.versions import Candidate
+from packtrain.types import Metrics
 
 
-def run(work: Workspace) -> Metrics:
-    plan = work.plan
-    candidate = candidate_of(plan.artifacts, work.inputs[plan.candidate], work.inputs["evaluate"])
-    plan.registry.change(lambda standing: _entry(plan, standing, candidate))
-    standing = plan.registry.standing()
-    decision = _decision(plan, standing, candidate)
-    (work.output / "decision.json").write_text(json.dumps(decision, indent=2))
+def run(ctx: StepContext) -> Metrics:
+    plan = ctx.plan
+    candidate = candidate_of(plan.artifacts, ctx.inputs[plan.candidate], ctx.inputs["evaluate"])
+    plan.registry.change(lambda state: _entry(plan, state, candidate))
+    state = plan.registry.state()
+    decision = _decision(plan, state, candidate)
+    (ctx.output / "decision.json").write_text(json.dumps(decision, indent=2))
     return decision
 
 
-def _entry(plan: Plan, standing: Standing, candidate: Candidate) -> Entry | None:
-    known, passed = standing.find(candidate.model), candidate.figures["passed"]
-    if (known and standing.has_served(known)) or standing.is_past(candidate) or not (passed or known):
+def _entry(plan: Plan, state: RegistryState, candidate: Candidate) -> Entry | None:
+    known, passed = state.find(candidate.model), candidate.figures["passed"]
+    if (known and state.has_served(known)) or state.is_past(candidate) or not (passed or known):
         return None
     # A candidate that is refused on a second look is recorded too, or it would go on looking as if it had passed.
-    waits = standing.held or plan.recipe.promote == "manual" or not passed
+    waits = state.held or plan.recipe.promote == "manual" or not passed
     if waits and known and known.evaluation == candidate.evaluation:
         return None
-    version = version_of(candidate, standing, plan.artifacts)
+    version = version_of(candidate, state, plan.artifacts)
     return Entry(action="register" if waits else "promote", version=version.version, record=version, run=plan.run)
 
 
-def _decision(plan: Plan, standing: Standing, candidate: Candidate) -> Metrics:
+def _decision(plan: Plan, state: RegistryState, candidate: Candidate) -> Metrics:
     """Read back from the registry, so that a pod that is retried after it promoted says the same."""
-    known = standing.find(candidate.model)
-    verdict, reason = _verdict(plan, standing, candidate)
+    known = state.find(candidate.model)
+    verdict, reason = _verdict(plan, state, candidate)
     return {
         "promoted": verdict == "promoted",
         "verdict": verdict,
@@ -45,13 +45,13 @@ def _decision(plan: Plan, standing: Standing, candidate: Candidate) -> Metrics:
     }
 
 
-def _verdict(plan: Plan, standing: Standing, candidate: Candidate) -> tuple[str, str]:
+def _verdict(plan: Plan, state: RegistryState, candidate: Candidate) -> tuple[str, str]:
     """A word for programs, and the reason for people."""
-    known, gate, name = standing.find(candidate.model), candidate.figures, plan.recipe.name
-    if any(move.run == plan.run for move in standing.moves):
+    known, gate, name = state.find(candidate.model), candidate.figures, plan.recipe.name
+    if any(move.run == plan.run for move in state.moves):
         return "promoted", gate["reason"] + _caution(plan)
-    if known and standing.has_served(known):
-        which = "is" if known == standing.current else "was"
+    if known and state.has_served(known):
+        which = "is" if known == state.current else "was"
         report = f", and its report is {known.report(plan.artifacts)}" if known.evaluation else "."
         return "unchanged", f"This model {which} current as version {known.version} already{report}"
     if not gate["passed"]:
@@ -59,7 +59,7 @@ def _verdict(plan: Plan, standing: Standing, candidate: Candidate) -> tuple[str,
         if gate["prompts_needed"]:
             return "undecided", f"{gate['reason']} {_where_to_find_prompts(gate)} {overrule}"
         return "refused", f"{gate['reason']} {overrule}"
-    if not known or standing.is_past(candidate):
+    if not known or state.is_past(candidate):
         return "overtaken", "The current model was changed during this run: run again to compare with the new one."
     waits = f"{gate['reason']}{_caution(plan)} It waits as version {known.version}"
     if plan.recipe.promote == "manual":

@@ -15,7 +15,7 @@ from packtrain.models.heads import Scorer
 from packtrain.plan.schema import Plan
 from packtrain.rewards.classifier import Classifier
 from packtrain.rewards.function import RewardFunction
-from packtrain.runtime.context import Crew, Workspace
+from packtrain.runtime.context import ProcessGroup, StepContext
 from packtrain.runtime.execute import execute
 from packtrain.store.hf.pinned_model import COPIES
 from packtrain.training.hooks import NO_HOOKS
@@ -23,10 +23,10 @@ from packtrain.training.reward_model import Reward, TrainedReward
 from packtrain.types import Prompt
 
 
-def outside_reward(work: Workspace) -> Reward | None:
-    plan, settings = work.plan, work.recipe.reward
+def outside_reward(ctx: StepContext) -> Reward | None:
+    plan, settings = ctx.plan, ctx.recipe.reward
     if plan.reward_model:
-        return Classifier(work.model(plan.reward_model), settings.label)
+        return Classifier(ctx.model(plan.reward_model), settings.label)
     if settings.function and plan.reward_function:
         with torch.no_grad():  # which also undoes a module's own switching off of gradients
             error_file = plan.folder / "reward-error.txt"
@@ -35,12 +35,12 @@ def outside_reward(work: Workspace) -> Reward | None:
     return None
 
 
-def reward_of(work: Workspace) -> Reward:
-    if outside := outside_reward(work):
+def reward_of(ctx: StepContext) -> Reward:
+    if outside := outside_reward(ctx):
         return outside
-    model = work.fetch("merge-sft")
-    backbone = Backbone(model, work.recipe.precision, work.recipe.quantization)
-    return TrainedReward(Scorer.load(backbone, work.fetch("reward")), Template.load(model))
+    model = ctx.fetch("merge-sft")
+    backbone = Backbone(model, ctx.recipe.precision, ctx.recipe.quantization)
+    return TrainedReward(Scorer.load(backbone, ctx.fetch("reward")), Template.load(model))
 
 
 def reward_of_run(plan: Plan, scratch: Path) -> Reward:
@@ -53,11 +53,11 @@ def reward_of_run(plan: Plan, scratch: Path) -> Reward:
         execute(plan, "merge-sft")
         inputs = {"reward": adapter, "merge-sft": plan.artifacts.find("merge-sft", plan.fingerprints["merge-sft"])}
     found = {step: manifest for step, manifest in inputs.items() if manifest}
-    return reward_of(Workspace("reward", plan, found, scratch, NO_HOOKS, Crew()))
+    return reward_of(StepContext("reward", plan, found, scratch, NO_HOOKS, ProcessGroup()))
 
 
 def _on_all_ranks(function: RewardFunction, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
     def score(own: list[int]) -> list[float]:
         return function([prompts[index] for index in own], [answers[index] for index in own]) if own else []
 
-    return torch.tensor(collectives.spread(score, [1] * len(answers)))
+    return torch.tensor(collectives.map_over_ranks(score, [1] * len(answers)))

@@ -2,25 +2,25 @@
 
 from packtrain.data.dataset import Examples
 from packtrain.models.backbone import Backbone
-from packtrain.models.heads import Policy, WholePolicy
-from packtrain.runtime.context import Workspace
+from packtrain.models.heads import FullFinetunePolicy, Policy
+from packtrain.runtime.context import StepContext
 from packtrain.steps.student import starting_model
-from packtrain.store.documents import Metrics
 from packtrain.training.sft import train_sft
+from packtrain.types import Metrics
 
 
-def run(work: Workspace) -> Metrics:
-    recipe, data = work.recipe, work.fetch("prepare")
-    policy = new_policy(work, recipe.sft.full)
+def run(ctx: StepContext) -> Metrics:
+    recipe, data = ctx.recipe, ctx.fetch("prepare")
+    policy = new_policy(ctx, recipe.sft.full)
     shards = Examples(data / "sft"), Examples(data / "sft-held-out")
-    metrics, history = train_sft(policy, *shards, recipe.sft, recipe.seed, work.hooks)
-    policy.save(work.output)
-    history.save(work.output)
+    metrics, history = train_sft(policy, *shards, recipe.sft, recipe.seed, ctx.hooks)
+    policy.save(ctx.output)
+    history.save(ctx.output)
     return metrics
 
 
-def new_policy(work: Workspace, full: bool) -> Policy:
-    recipe, model = work.recipe, starting_model(work)
+def new_policy(ctx: StepContext, full: bool) -> Policy:
+    recipe, model = ctx.recipe, starting_model(ctx)
     if full:
-        return WholePolicy(Backbone(model, recipe.precision, frozen=False))
+        return FullFinetunePolicy(Backbone(model, recipe.precision, frozen=False))
     return Policy.new(Backbone(model, recipe.precision, recipe.quantization), recipe.lora, recipe.seed)

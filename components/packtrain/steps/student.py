@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from packtrain.models.export.drop_layers import cut_model
-from packtrain.runtime.context import Workspace
+from packtrain.runtime.context import StepContext
 from packtrain.steps.base import base_model
 
 
-def starting_model(work: Workspace) -> Path:
-    whole, layers = base_model(work), work.recipe.distill.layers
-    if work.recipe.pipeline != "distill" or layers is None:
+def starting_model(ctx: StepContext) -> Path:
+    whole, layers = base_model(ctx), ctx.recipe.distill.layers
+    if ctx.recipe.pipeline != "distill" or layers is None:
         return whole
-    return work.crew.once(lambda: cut_model(whole, layers, work.scratch / "student"))
+    return ctx.group.once(lambda: cut_model(whole, layers, ctx.scratch / "student"))

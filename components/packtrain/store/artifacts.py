@@ -12,8 +12,9 @@ from pydantic import BaseModel
 from packtrain.errors import Failure
 from packtrain.json_files import HISTORY_FILE
 from packtrain.progress import say
-from packtrain.store.documents import Damaged, Document, Metrics, digest
+from packtrain.store.documents import Damaged, Document, digest
 from packtrain.store.location import Location
+from packtrain.types import Metrics
 
 MANIFEST, SPARE = "manifest.json", "spare-"
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,8 +10,6 @@ from packtrain.errors import BadInput, Failure
 from packtrain.store.location import Location
 
 FORMAT_VERSION = 1
-
-Metrics = dict[str, Any]
 
 
 class Damaged(Failure):

@@ -37,7 +37,7 @@ class Current(Document):
 
 
 @dataclass
-class Standing:
+class RegistryState:
     """What a log comes to."""
 
     versions: dict[int, Version] = field(default_factory=dict)
@@ -46,11 +46,11 @@ class Standing:
     held: bool = False
 
     @classmethod
-    def of(cls, log: list[Entry]) -> "Standing":
-        standing = cls()
+    def of(cls, log: list[Entry]) -> "RegistryState":
+        state = cls()
         for entry in log:
-            standing._add(entry)
-        return standing
+            state._add(entry)
+        return state
 
     @property
     def current(self) -> Version | None:
@@ -106,25 +106,25 @@ class Registry:
         last = max((int(name) for name in names if name.isdecimal()), default=0)
         return [self._read(number) for number in range(1, last + 1)]
 
-    def standing(self) -> Standing:
-        return Standing.of(self.log())
+    def state(self) -> RegistryState:
+        return RegistryState.of(self.log())
 
-    def checked_standing(self) -> Standing:
+    def checked_standing(self) -> RegistryState:
         """A log that has lost its last entries looks whole, but their versions still have cards."""
         cards = [file.name.removesuffix(".md") for file in (self._home / "cards").children()]
-        standing = self.standing()
-        if lost := [card for card in cards if card.isdecimal() and int(card) not in standing.versions]:
+        state = self.state()
+        if lost := [card for card in cards if card.isdecimal() and int(card) not in state.versions]:
             raise Damaged(f"{self._home / 'log'} has lost the entry of version {lost[0]}: restore it from a backup.")
-        return standing
+        return state
 
     def card(self, version: int) -> Location:
         return self._home / "cards" / f"{version}.md"
 
-    def change(self, decide: Callable[[Standing], Entry | None]) -> Entry | None:
+    def change(self, decide: Callable[[RegistryState], Entry | None]) -> Entry | None:
         """Add the entry that `decide` gives. If a racer adds one first, `decide` is asked again."""
         while True:
             log = self._mirror()
-            if (entry := decide(Standing.of(log))) is None:
+            if (entry := decide(RegistryState.of(log))) is None:
                 return None
             if self._copies(len(log) + 1)[0].create(entry.encode()):
                 self._mirror()
@@ -139,20 +139,20 @@ class Registry:
                     copy.write(log[-1].encode())
             if record := log[-1].record:
                 self.card(record.version).update(model_card(self.name, record, self.artifacts).encode())
-            self._write_current(Standing.of(log))
+            self._write_current(RegistryState.of(log))
             mirrored = log
         return log
 
-    def _write_current(self, standing: Standing) -> None:
-        if version := standing.current:
+    def _write_current(self, state: RegistryState) -> None:
+        if version := state.current:
             current = Current(
                 version=version.version,
                 uri=version.uri(self.artifacts),
                 run=version.origin.run,
                 report=version.report(self.artifacts),
                 card=str(self.card(version.version)),
-                action=standing.moves[-1].action,
-                time=standing.moves[-1].time,
+                action=state.moves[-1].action,
+                time=state.moves[-1].time,
             )
             (self._home / "current.json").update(current.encode())
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from packtrain.config.sections import Quantization, TemplateName
 from packtrain.store.artifacts import Artifacts, Manifest
-from packtrain.store.documents import Document, Metrics
+from packtrain.store.documents import Document
 from packtrain.store.hf.pinned_model import PinnedModel
+from packtrain.types import Metrics
 
 ORIGIN_FILE, REPORT = "origin.json", "report.html"  # in an evaluation
 

@@ -10,7 +10,7 @@ from time import monotonic
 from packtrain.distributed import collectives
 from packtrain.errors import CredentialsExpired, first_line
 from packtrain.progress import say
-from packtrain.training.hooks import Hooks, Shelf
+from packtrain.training.hooks import CheckpointStore, Hooks
 from packtrain.training.state import State
 
 MAX_UNSAVED_SECONDS = 600
@@ -19,13 +19,13 @@ MAX_UNSAVED_SECONDS = 600
 @contextmanager
 def checkpointing(state: State, steps: int, hooks: Hooks) -> Iterator[Callable[[], None]]:
     """Brings `state` up to the newest checkpoint. Call what this gives at the end of each step."""
-    if hooks.shelf is None:
+    if hooks.checkpoints is None:
         yield lambda: None
         return
-    state.restore(hooks.shelf)
+    state.restore(hooks.checkpoints)
     if state.steps:
         say(f"  Resuming after step {state.steps:,} of {steps:,}")
-    saver, stop = _Saver(state, hooks.shelf, hooks.checkpoint_every), _Stop(state)
+    saver, stop = _Saver(state, hooks.checkpoints, hooks.checkpoint_every), _Stop(state)
 
     def step_done() -> None:
         stop.step_done()
@@ -47,8 +47,8 @@ def checkpointing(state: State, steps: int, hooks: Hooks) -> Iterator[Callable[[
 class _Saver:
     """Training waits only for a copy of the state in memory. A thread writes and stores that."""
 
-    def __init__(self, state: State, shelf: Shelf, every: int) -> None:
-        self._state, self._shelf, self._every = state, shelf, every
+    def __init__(self, state: State, checkpoints: CheckpointStore, every: int) -> None:
+        self._state, self._checkpoints, self._every = state, checkpoints, every
         self._thread, self._storing = ThreadPoolExecutor(1), Future[None]()
         self._storing.set_result(None)
         self._taken = self._stored = state.steps
@@ -75,21 +75,21 @@ class _Saver:
 
     def _agreed(self, due: bool) -> bool:
         """The first rank stores the state. It needs the others only if they hold parts of it."""
-        return collectives.firsts(due) if self._state.is_sharded else due and collectives.is_first()
+        return collectives.broadcast_from_rank0(due) if self._state.is_sharded else due and collectives.is_rank0()
 
     def _take(self) -> None:
         step, write = self._state.steps, self._state.snapshot()
 
         def store() -> None:
             try:
-                self._shelf.add(step, write)
+                self._checkpoints.add(step, write)
                 self._stored = step
             except CredentialsExpired:  # nothing that is trained from here on could be stored
                 raise
             except Exception as error:  # the store may be back by the next one
                 say(f"  Warning: the checkpoint after step {step:,} was not stored ({first_line(error)}).")
 
-        if collectives.is_first():
+        if collectives.is_rank0():
             self._storing, self._taken, self._taken_at = self._thread.submit(store), step, monotonic()
 
 

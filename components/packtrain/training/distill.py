@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from packtrain.config.sections import DistillSettings
+from packtrain.config.sections import DistillConfig
 from packtrain.data.dataset import Examples
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy
 from packtrain.models.ops.logprobs import chunk_tokens
 from packtrain.training.gradients import backpropagate
-from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
+from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome
 from packtrain.training.losses import distillation_loss
 from packtrain.training.sft import held_out_loss, train_on_tokens
 from packtrain.training.state import History
-from packtrain.types import Example
+from packtrain.types import Example, Metrics
 
 
 def train_student(
@@ -26,10 +26,10 @@ def train_student(
     teacher: Policy,
     data: Examples,
     held_out: Examples,
-    settings: DistillSettings,
+    settings: DistillConfig,
     seed: int,
     hooks: Hooks = NO_HOOKS,
-) -> tuple[Figures, History]:
+) -> tuple[Metrics, History]:
     def backward(batch: Sequence[Example]) -> Outcome:
         targets = sum(example.targets for example in batch)
         loss = backpropagate(student, batch, partial(divergences, student, teacher, settings.temperature), targets)
@@ -40,11 +40,11 @@ def train_student(
     return {"teacher_loss": teacher_loss} | metrics, history
 
 
-def divergences(student: Policy, teacher: Policy, temperature: float, row: Row) -> Tensor:
+def divergences(student: Policy, teacher: Policy, temperature: float, row: PackedBatch) -> Tensor:
     """[targets]. Only one chunk's logits exist at a time: the backward pass makes them again."""
     with torch.no_grad():
-        theirs = teacher.states(row)
-    ours, our_head, their_head = student.states(row), student.backbone.engine.head, teacher.backbone.engine.head
+        theirs = teacher.hidden_states(row)
+    ours, our_head, their_head = student.hidden_states(row), student.backbone.engine.head, teacher.backbone.engine.head
 
     def of_chunk(our_states: Tensor, their_states: Tensor) -> Tensor:
         return distillation_loss(our_head(our_states), their_head(their_states), temperature)

@@ -9,27 +9,27 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import DpoSettings
+from packtrain.config.sections import DpoConfig
 from packtrain.data.dataset import Examples
 from packtrain.distributed.hardware import send
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy
 from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
-from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
+from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome, extent, fit, step_count
 from packtrain.training.reward_model import pair_scores, ranking_metrics
 from packtrain.training.state import History, require_finite
-from packtrain.training.throughput import Pace
-from packtrain.types import Example
+from packtrain.training.throughput import Throughput
+from packtrain.types import Example, Metrics
 
 
 def train_dpo(
-    policy: Policy, data: Examples, held_out: Examples, settings: DpoSettings, seed: int, hooks: Hooks = NO_HOOKS
-) -> tuple[Figures, History]:
+    policy: Policy, data: Examples, held_out: Examples, settings: DpoConfig, seed: int, hooks: Hooks = NO_HOOKS
+) -> tuple[Metrics, History]:
     seen_again = step_count(data, settings) > math.ceil(data.size / settings.batch_size)
-    rewards, pace = ImplicitRewards(policy, settings.beta, seen_again), Pace("pairs", policy.backbone)
-    history = fit(policy.parameters(), rewards.backward, data, settings, seed, hooks, pace, rewards.kept)
+    rewards, throughput = ImplicitRewards(policy, settings.beta, seen_again), Throughput("pairs", policy.backbone)
+    history = fit(policy.parameters(), rewards.backward, data, settings, seed, hooks, throughput, rewards.kept)
     unseen = held_out.first(settings.held_out)
     rewards.look_up(unseen)
     scores = pair_scores(policy.backbone, rewards.of, unseen)
@@ -48,7 +48,7 @@ class ImplicitRewards:
 
     def __init__(self, policy: Policy, beta: float, seen_again: bool) -> None:
         self._policy, self._beta, self._seen_again = policy, beta, seen_again
-        self.kept: Figures = {}
+        self.kept: Metrics = {}
 
     def backward(self, batch: Sequence[Example]) -> Outcome:
         """Set the gradient of the mean loss over all the batch's pairs."""
@@ -67,18 +67,18 @@ class ImplicitRewards:
         )
         if wanted := [example for example in new if example.answers]:
             backbone = self._policy.backbone
-            found = backbone.over_rows(partial(_answer_totals, Policy(backbone)), wanted)
+            found = backbone.map_batches(partial(_answer_totals, Policy(backbone)), wanted)
             self.kept.update(zip(_keys(wanted), found.tolist(), strict=True))
 
-    def of(self, row: Row) -> Tensor:
+    def of(self, row: PackedBatch) -> Tensor:
         """[answers]."""
         reference = send([self.kept[key] for key in _keys(row.examples)], row.ids.device, torch.float32)
         return losses.implicit_rewards(_answer_totals(self._policy, row), reference, self._beta)
 
 
-def _answer_totals(policy: Policy, row: Row) -> Tensor:
+def _answer_totals(policy: Policy, row: PackedBatch) -> Tensor:
     lengths = [len(answer) for example in row.examples for answer in example.answers]
-    return losses.answer_sums(policy.log_probabilities(row), send(lengths, row.ids.device))
+    return losses.answer_sums(policy.logprobs(row), send(lengths, row.ids.device))
 
 
 def _keys(examples: Sequence[Example]) -> Iterator[str]:

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from packtrain.distributed import collectives
-from packtrain.distributed.fsdp import Shards, is_sharded
+from packtrain.distributed.fsdp import ShardedModel, is_sharded
 from packtrain.models.engine.cpu_threads import compute_rows
-from packtrain.models.engine.packing import Row, divide, idle_row, own_examples
+from packtrain.models.engine.packing import PackedBatch, divide, dummy_batch, own_examples
 from packtrain.models.heads import Policy, Scorer
 from packtrain.types import Example
 
-Loss = Callable[[Row], Tensor]
+Loss = Callable[[PackedBatch], Tensor]
 
 
 def backpropagate(
@@ -32,15 +32,15 @@ def backpropagate(
 
     mean = backbone.memory.fitting(add_up)
     gradients = (weight.grad for weight in role.parameters() if weight.grad is not None)
-    collectives.add_up([mean, *(gradient for gradient in gradients if not is_sharded(gradient))])
+    collectives.all_reduce_sum([mean, *(gradient for gradient in gradients if not is_sharded(gradient))])
     return mean
 
 
-def _on_a_whole_model(role: Policy | Scorer, rows: Sequence[Row], loss_of: Loss) -> Tensor:
+def _on_a_whole_model(role: Policy | Scorer, rows: Sequence[PackedBatch], loss_of: Loss) -> Tensor:
     """Lanes may not add to one `grad` at the same time, so each row's gradient is taken apart."""
     parameters = role.parameters()
 
-    def differentiate(row: Row) -> list[Tensor]:
+    def differentiate(row: PackedBatch) -> list[Tensor]:
         loss = loss_of(row)
         return [loss.detach(), *torch.autograd.grad(loss, parameters, materialize_grads=True)]
 
@@ -53,19 +53,21 @@ def _on_a_whole_model(role: Policy | Scorer, rows: Sequence[Row], loss_of: Loss)
     return totals[0]
 
 
-def _on_shards(shards: Shards, role: Policy | Scorer, rows: Sequence[Row], loss_of: Loss) -> Tensor:
+def _on_shards(shards: ShardedModel, role: Policy | Scorer, rows: Sequence[PackedBatch], loss_of: Loss) -> Tensor:
     parameters, total = role.parameters(), torch.zeros((), device=role.backbone.device)
-    scale = collectives.count() if is_sharded(parameters[0]) else 1  # FSDP averages the gradients of its own weights
+    scale = (
+        collectives.world_size() if is_sharded(parameters[0]) else 1
+    )  # FSDP averages the gradients of its own weights
     for parameter in parameters:
         parameter.grad = torch.zeros_like(parameter)
 
-    def learn(loss_of: Loss, row: Row) -> None:
+    def learn(loss_of: Loss, row: PackedBatch) -> None:
         loss = shards.forward(lambda: loss_of(row))
         (scale * loss).backward()
         total.add_(loss.detach())
 
-    through = role.log_probabilities if isinstance(role, Policy) else role.scores
-    with shards.in_step(partial(learn, lambda row: 0 * through(row).sum(), idle_row(role.backbone.device))):
+    through = role.logprobs if isinstance(role, Policy) else role.scores
+    with shards.in_step(partial(learn, lambda row: 0 * through(row).sum(), dummy_batch(role.backbone.device))):
         for row in rows:
             learn(loss_of, row)
     return total

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-Figures = dict[str, float]
+from packtrain.types import Metrics
 
 
-class Shelf(Protocol):
+class CheckpointStore(Protocol):
     """Where checkpoints are kept."""
 
     def restore(self, read: Callable[[Path], None]) -> None:
@@ -18,15 +18,15 @@ class Shelf(Protocol):
         """Have a checkpoint written into a folder, and keep it."""
 
 
-def _ignore(_figures: Figures, _step: int) -> None:
+def _ignore(_figures: Metrics, _step: int) -> None:
     pass
 
 
 @dataclass(frozen=True)
 class Hooks:
-    shelf: Shelf | None = None
+    checkpoints: CheckpointStore | None = None
     checkpoint_every: int = 100
-    log: Callable[[Figures, int], None] = _ignore
+    log: Callable[[Metrics, int], None] = _ignore
 
 
 NO_HOOKS = Hooks()

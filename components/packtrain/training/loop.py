@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
-from packtrain.config.sections import FitSettings
+from packtrain.config.sections import FitConfig
 from packtrain.data.dataset import Examples
 from packtrain.progress import progress
 from packtrain.training.checkpointing import checkpointing
-from packtrain.training.hooks import Figures, Hooks
+from packtrain.training.hooks import Hooks
 from packtrain.training.state import History, Optimizer, State
-from packtrain.training.throughput import Pace
-from packtrain.types import Example
+from packtrain.training.throughput import Throughput
+from packtrain.types import Example, Metrics
 
 WARM_UP_SHARE = 0.03
 FINAL_RATE_SHARE = 0.1
@@ -30,19 +30,26 @@ class Outcome(NamedTuple):
 
 
 def run_steps(
-    batches: Iterable[Batch], steps: int, learn: Callable[[Batch], Outcome], state: State, hooks: Hooks, pace: Pace
+    batches: Iterable[Batch],
+    steps: int,
+    learn: Callable[[Batch], Outcome],
+    state: State,
+    hooks: Hooks,
+    throughput: Throughput,
 ) -> History:
     """`learn` must depend on `state` and its batch alone, or a step that is resumed would come out differently."""
     with checkpointing(state, steps, hooks) as step_done, progress("training", steps, state.steps) as advance:
         for batch in islice(batches, state.steps, steps):
-            pace.start()
+            throughput.start()
             work, on_device = learn(batch)
             state.require_finite()  # the host waits for the device here, and not between rows
             figures = {name: float(value) for name, value in on_device.items()}
-            seconds, speed = pace.stop(work)
+            seconds, speed = throughput.stop(work)
             state.history.steps.append({**figures, "work": work, "seconds": seconds})
             hooks.log(figures | speed, state.steps)
-            advance(1, "  ".join([*(f"{name} {value:.3g}" for name, value in figures.items()), pace.describe(speed)]))
+            advance(
+                1, "  ".join([*(f"{name} {value:.3g}" for name, value in figures.items()), throughput.describe(speed)])
+            )
             step_done()
     return state.history
 
@@ -51,15 +58,15 @@ def fit(
     parameters: Sequence[nn.Parameter],
     backward: Callable[[list[Example]], Outcome],
     data: Examples,
-    settings: FitSettings,
+    settings: FitConfig,
     seed: int,
     hooks: Hooks,
-    pace: Pace,
-    kept: Figures | None = None,
+    throughput: Throughput,
+    kept: Metrics | None = None,
 ) -> History:
     """Passes over fixed data. `backward` sets a batch's gradients, and gives its `loss`. Checkpoints hold `kept`."""
     steps = step_count(data, settings)
-    optimizer = Optimizer(parameters, settings.learning_rate, lambda step: rate_share(step, steps))
+    optimizer = Optimizer(parameters, settings.learning_rate, lambda step: lr_multiplier(step, steps))
 
     def learn(batch: list[Example]) -> Outcome:
         outcome = backward(batch)
@@ -67,20 +74,20 @@ def fit(
         return outcome
 
     state = State([optimizer], {} if kept is None else kept)
-    return run_steps(data.batches(settings.batch_size, seed), steps, learn, state, hooks, pace)
+    return run_steps(data.batches(settings.batch_size, seed), steps, learn, state, hooks, throughput)
 
 
-def step_count(data: Examples, settings: FitSettings) -> int:
+def step_count(data: Examples, settings: FitConfig) -> int:
     return settings.max_steps or math.ceil(round(settings.epochs * math.ceil(data.size / settings.batch_size), 6))
 
 
-def extent(history: History, data: Examples, batch_size: int) -> Figures:
+def extent(history: History, data: Examples, batch_size: int) -> Metrics:
     """How far training really went. An epoch's last batch may be short."""
     whole, steps_more = divmod(len(history.steps), math.ceil(data.size / batch_size))
     return {"steps": len(history.steps), "epochs": whole + steps_more * batch_size / data.size}
 
 
-def rate_share(step: int, steps: int) -> float:
+def lr_multiplier(step: int, steps: int) -> float:
     """A linear warm-up, then half a cosine."""
     warm_up = math.ceil(WARM_UP_SHARE * steps)
     if step < warm_up:

@@ -50,9 +50,9 @@ def answer_sums(for_each_token: Tensor, lengths: Tensor) -> Tensor:
     return for_each_token.new_zeros(len(lengths)).index_add(0, owners, for_each_token)
 
 
-def implicit_rewards(log_probabilities: Tensor, reference: Tensor, beta: float) -> Tensor:
+def implicit_rewards(logprobs: Tensor, reference: Tensor, beta: float) -> Tensor:
     """DPO's loss is `ranking_loss` of these. All are [answers], summed over each answer's tokens."""
-    return beta * (log_probabilities - reference)
+    return beta * (logprobs - reference)
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
@@ -69,9 +69,9 @@ def whiten(values: Tensor) -> Tensor:
     return (values - values.mean()) * torch.rsqrt(values.var(correction=0) + 1e-8)
 
 
-def policy_loss(log_probabilities: Tensor, earlier: Tensor, advantages: Tensor) -> Tensor:
+def policy_loss(logprobs: Tensor, earlier: Tensor, advantages: Tensor) -> Tensor:
     """PPO's clipped objective. All are [tokens]; `earlier` are the log-probabilities before any update."""
-    ratio = (log_probabilities - earlier).exp()
+    ratio = (logprobs - earlier).exp()
     return torch.maximum(-advantages * ratio, -advantages * ratio.clamp(1 - CLIP, 1 + CLIP))
 
 

@@ -7,25 +7,25 @@ from itertools import count, islice
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import PpoSettings
+from packtrain.config.sections import PpoConfig
 from packtrain.data.dataset import shuffled
 from packtrain.distributed import collectives
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Scorer
 from packtrain.progress import say
 from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
-from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
+from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome, run_steps
 from packtrain.training.rollouts import PpoModels, Rollout, roll_out
 from packtrain.training.state import History, Optimizer, State
-from packtrain.training.throughput import Pace
-from packtrain.types import Prompt
+from packtrain.training.throughput import Throughput
+from packtrain.types import Metrics, Prompt
 
 
 def train_ppo(
-    models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings, seed: int, hooks: Hooks = NO_HOOKS
-) -> tuple[Figures, History]:
+    models: PpoModels, prompts: Sequence[Prompt], settings: PpoConfig, seed: int, hooks: Hooks = NO_HOOKS
+) -> tuple[Metrics, History]:
     learner = Learner(models, settings)
 
     def learn(numbered: tuple[int, list[Prompt]]) -> Outcome:
@@ -36,8 +36,8 @@ def train_ppo(
         return Outcome(len(rollout.lengths), learner.update(rollout))
 
     batches = enumerate(_batches(prompts, settings.batch_size, seed))
-    pace = Pace("episodes", models.policy.backbone)
-    history = run_steps(batches, settings.max_steps, learn, learner.state, hooks, pace)
+    throughput = Throughput("episodes", models.policy.backbone)
+    history = run_steps(batches, settings.max_steps, learn, learner.state, hooks, throughput)
     first, last = history.steps[0], history.steps[-1]
     metrics = {
         "first_kl": first["kl"],
@@ -55,7 +55,7 @@ def train_ppo(
 class Learner:
     """Updates the policy and the value model from rollouts. Each has its optimizer, and so its own clipping."""
 
-    def __init__(self, models: PpoModels, settings: PpoSettings) -> None:
+    def __init__(self, models: PpoModels, settings: PpoConfig) -> None:
         self._models, self._settings = models, settings
         optimizers = [
             Optimizer(role.parameters(), settings.learning_rate) for role in (models.policy, models.value) if role
@@ -65,11 +65,11 @@ class Learner:
 
     @property
     def kl_coefficient(self) -> float:
-        return self.state.controls["kl"]
+        return float(self.state.controls["kl"])
 
     def update(self, rollout: Rollout) -> dict[str, Tensor]:
         settings = self._settings
-        divergence = rollout.sampled - rollout.reference
+        divergence = rollout.logprobs - rollout.ref_logprobs
         rewards = losses.token_rewards(rollout.scores, divergence, rollout.lengths, self.kl_coefficient)
         if self._models.value:
             advantages = losses.whiten(self._update_value(self._models.value, rollout, rewards))
@@ -86,7 +86,7 @@ class Learner:
         """Returns the advantages. The values behind them come from the first epoch, which saves a pass."""
         earlier, advantages = torch.zeros_like(rewards), torch.zeros_like(rewards)
 
-        def loss(row: Row, first: bool) -> Tensor:
+        def loss(row: PackedBatch, first: bool) -> Tensor:
             current, span = value.values(row), row.span
             if first:
                 lengths = rollout.lengths[row.first_example : row.first_example + len(row.examples)]
@@ -97,7 +97,7 @@ class Learner:
         for epoch in range(self._settings.epochs):
             mean = backpropagate(value, rollout.examples, partial(loss, first=epoch == 0), len(rewards), in_order=True)
             self._value_optimizer.step(mean)
-        collectives.add_up([advantages])  # each rank has filled in its own rows
+        collectives.all_reduce_sum([advantages])  # each rank has filled in its own rows
         return advantages
 
     def _update_policy(self, rollout: Rollout, advantages: Tensor) -> Tensor:
@@ -108,8 +108,8 @@ class Learner:
         """
         policy, earlier = self._models.policy, torch.zeros_like(advantages)
 
-        def loss(row: Row, first: bool) -> Tensor:
-            current = policy.log_probabilities(row, self._settings.temperature)
+        def loss(row: PackedBatch, first: bool) -> Tensor:
+            current = policy.logprobs(row, self._settings.temperature)
             if first:
                 earlier[row.span] = current.detach()
             return losses.policy_loss(current, earlier[row.span], advantages[row.span])
@@ -119,15 +119,15 @@ class Learner:
                 policy, rollout.examples, partial(loss, first=epoch == 0), len(advantages), in_order=True
             )
             self._policy_optimizer.step(mean)
-        collectives.add_up([earlier])
+        collectives.all_reduce_sum([earlier])
         return earlier
 
 
-def _figures(rollout: Rollout, log_probabilities: Tensor) -> dict[str, Tensor]:
+def _figures(rollout: Rollout, logprobs: Tensor) -> dict[str, Tensor]:
     """Means over the answers."""
     return {
         "reward": rollout.scores.mean(),
-        "kl": (log_probabilities - rollout.reference).sum() / len(rollout.lengths),
+        "kl": (logprobs - rollout.ref_logprobs).sum() / len(rollout.lengths),
         "length": rollout.lengths.float().mean(),
         "finished": rollout.finished.float().mean(),
     }
@@ -140,7 +140,7 @@ def _batches(prompts: Sequence[Prompt], size: int, seed: int) -> Iterator[list[P
         yield list(islice(stream, size))
 
 
-def _warn_if_unfinished(rollout: Rollout, settings: PpoSettings) -> None:
+def _warn_if_unfinished(rollout: Rollout, settings: PpoConfig) -> None:
     unfinished = float((~rollout.finished).float().mean())
     if unfinished > 0.5:
         cure = "raise it"

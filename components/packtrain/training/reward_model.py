@@ -7,30 +7,30 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import FitSettings
+from packtrain.config.sections import FitConfig
 from packtrain.data.dataset import Examples, TextPair
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import collectives
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Scorer
 from packtrain.progress import progress
 from packtrain.training.gradients import backpropagate
-from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
+from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome, extent, fit
 from packtrain.training.losses import ranking_loss
 from packtrain.training.state import History, require_finite
-from packtrain.training.throughput import Pace
-from packtrain.types import Example, Prompt
+from packtrain.training.throughput import Throughput
+from packtrain.types import Example, Metrics, Prompt
 
 Reward = Callable[[Sequence[Prompt], Sequence[str]], Tensor]  # also a judge: from text, a score for each answer
 
 
 def train_reward(
-    scorer: Scorer, data: Examples, held_out: Examples, settings: FitSettings, seed: int, hooks: Hooks = NO_HOOKS
-) -> tuple[Figures, History]:
-    pace = Pace("pairs", scorer.backbone)
-    history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed, hooks, pace)
+    scorer: Scorer, data: Examples, held_out: Examples, settings: FitConfig, seed: int, hooks: Hooks = NO_HOOKS
+) -> tuple[Metrics, History]:
+    throughput = Throughput("pairs", scorer.backbone)
+    history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed, hooks, throughput)
     unseen = held_out.first(settings.held_out)
     scores = pair_scores(scorer.backbone, scorer.scores, unseen)
     standardise(scorer, scores)
@@ -63,7 +63,7 @@ def standardise(scorer: Scorer, scores: Tensor) -> None:
     scorer.head.weight.div_(spread)
 
 
-def ranking_metrics(scores: Tensor) -> Figures:
+def ranking_metrics(scores: Tensor) -> Metrics:
     """scores: [pairs, 2] as (better, worse). A tie is not a correct answer."""
     return {"accuracy": int((scores[:, 0] > scores[:, 1]).sum()) / len(scores), "held_out_pairs": len(scores)}
 
@@ -92,17 +92,17 @@ def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], a
         if examples and examples[-1].prompt == example.prompt:  # which is then computed once
             example = Example(example.prompt, [*examples.pop().answers, *example.answers])
         examples.append(example)
-    return scorer.backbone.over_rows(scorer.scores, examples)
+    return scorer.backbone.map_batches(scorer.scores, examples)
 
 
 @torch.no_grad()
-def pair_scores(backbone: Backbone, score: Callable[[Row], Tensor], examples: Sequence[Example]) -> Tensor:
+def pair_scores(backbone: Backbone, score: Callable[[PackedBatch], Tensor], examples: Sequence[Example]) -> Tensor:
     """[pairs, 2] as (better, worse)."""
     with progress("held-out pairs", sum(example.size for example in examples)) as advance:
 
-        def paired(row: Row) -> Tensor:
+        def paired(row: PackedBatch) -> Tensor:
             scores = score(row)[row.pairs]
-            advance(len(scores) * collectives.count(), "")
+            advance(len(scores) * collectives.world_size(), "")
             return scores
 
-        return backbone.over_rows(paired, examples)
+        return backbone.map_batches(paired, examples)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import LoraSettings, PpoSettings
+from packtrain.config.sections import LoraConfig, PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed.hardware import send
 from packtrain.models.backbone import Backbone
@@ -35,7 +35,7 @@ class PpoModels:
         backbone: Backbone,
         template: Template,
         reward: Path | Reward,
-        lora: LoraSettings,
+        lora: LoraConfig,
         seed: int,
         has_critic: bool = True,
     ) -> "PpoModels":
@@ -55,12 +55,12 @@ class Rollout(NamedTuple):
     lengths: Tensor  # [answers]
     finished: Tensor  # [answers]
     scores: Tensor  # [answers], less the penalty if unfinished
-    sampled: Tensor  # [tokens], answer after answer: the log-probabilities that they were drawn with
-    reference: Tensor  # [tokens], their log-probabilities under the reference
+    logprobs: Tensor  # [tokens], answer after answer: the log-probabilities that they were drawn with
+    ref_logprobs: Tensor  # [tokens], their log-probabilities under the reference
 
 
 @torch.no_grad()
-def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings, seed: Sequence[int]) -> Rollout:
+def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoConfig, seed: Sequence[int]) -> Rollout:
     template, backbone = models.template, models.policy.backbone
     limit = settings.max_prompt_tokens or backbone.window - settings.max_new_tokens
     prompts = [template.fit(prompt, limit) for prompt in prompts]
@@ -72,12 +72,12 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoSettings
     asked = [prompt for prompt in prompts for _ in range(copies)]
     finished = send([sample.finished for sample in samples], backbone.device, torch.bool)
     scores = models.reward(asked, [template.decode(item.ids) for item in samples]).to(backbone.device)
-    reference = backbone.over_rows(lambda row: models.reference.log_probabilities(row, settings.temperature), examples)
+    reference = backbone.map_batches(lambda row: models.reference.logprobs(row, settings.temperature), examples)
     return Rollout(
         examples=examples,
         lengths=send([len(sample.ids) for sample in samples], backbone.device),
         finished=finished,
         scores=scores - settings.unfinished_penalty * ~finished,
-        sampled=send([value for item in samples for value in item.log_probabilities], backbone.device, torch.float32),
-        reference=reference,
+        logprobs=send([value for item in samples for value in item.logprobs], backbone.device, torch.float32),
+        ref_logprobs=reference,
     )

@@ -6,23 +6,23 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import FitSettings
+from packtrain.config.sections import FitConfig
 from packtrain.data.dataset import Examples
 from packtrain.distributed import collectives
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy
 from packtrain.progress import progress
 from packtrain.training.gradients import backpropagate
-from packtrain.training.hooks import NO_HOOKS, Figures, Hooks
+from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome, extent, fit
 from packtrain.training.state import History, require_finite
-from packtrain.training.throughput import Pace
-from packtrain.types import Example
+from packtrain.training.throughput import Throughput
+from packtrain.types import Example, Metrics
 
 
 def train_sft(
-    policy: Policy, data: Examples, held_out: Examples, settings: FitSettings, seed: int, hooks: Hooks = NO_HOOKS
-) -> tuple[Figures, History]:
+    policy: Policy, data: Examples, held_out: Examples, settings: FitConfig, seed: int, hooks: Hooks = NO_HOOKS
+) -> tuple[Metrics, History]:
     return train_on_tokens(policy, partial(backward, policy), data, held_out, settings, seed, hooks)
 
 
@@ -31,14 +31,14 @@ def train_on_tokens(
     backward: Callable[[Sequence[Example]], Outcome],
     data: Examples,
     held_out: Examples,
-    settings: FitSettings,
+    settings: FitConfig,
     seed: int,
     hooks: Hooks,
-) -> tuple[Figures, History]:
+) -> tuple[Metrics, History]:
     unseen = held_out.first(settings.held_out)
     loss_before = held_out_loss(policy, unseen)
-    pace = Pace("tokens", policy.backbone)
-    history = fit(policy.parameters(), backward, data, settings, seed, hooks, pace)
+    throughput = Throughput("tokens", policy.backbone)
+    history = fit(policy.parameters(), backward, data, settings, seed, hooks, throughput)
     metrics = {
         "loss_before": loss_before,
         "loss_after": held_out_loss(policy, unseen),
@@ -52,7 +52,7 @@ def train_on_tokens(
 def backward(policy: Policy, batch: Sequence[Example]) -> Outcome:
     """Set the gradient of the mean loss over all the batch's answer tokens."""
     targets = sum(example.targets for example in batch)
-    loss = backpropagate(policy, batch, lambda row: -policy.log_probabilities(row), targets)
+    loss = backpropagate(policy, batch, lambda row: -policy.logprobs(row), targets)
     return Outcome(sum(example.tokens for example in batch), {"loss": loss})
 
 
@@ -60,9 +60,9 @@ def backward(policy: Policy, batch: Sequence[Example]) -> Outcome:
 def held_out_loss(policy: Policy, examples: Sequence[Example]) -> float:
     with progress("held-out tokens", sum(example.targets for example in examples)) as advance:
 
-        def chances(row: Row) -> Tensor:
-            found = policy.log_probabilities(row)
-            advance(len(found) * collectives.count(), "")
+        def chances(row: PackedBatch) -> Tensor:
+            found = policy.logprobs(row)
+            advance(len(found) * collectives.world_size(), "")
             return found
 
-        return require_finite(-float(policy.backbone.over_rows(chances, examples).mean()))
+        return require_finite(-float(policy.backbone.map_batches(chances, examples).mean()))

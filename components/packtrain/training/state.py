@@ -15,10 +15,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from packtrain.distributed import collectives
-from packtrain.distributed.fsdp import entire, from_first_host, is_sharded, on_first_host
+from packtrain.distributed.fsdp import full_tensor, gather_to_rank0, is_sharded, scatter_from_rank0
 from packtrain.errors import Failure
 from packtrain.json_files import HISTORY_FILE
-from packtrain.training.hooks import Figures, Shelf
+from packtrain.training.hooks import CheckpointStore
+from packtrain.types import Metrics
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -34,7 +35,7 @@ def require_finite(loss: float) -> float:
 
 @dataclass
 class History:
-    steps: list[Figures] = field(default_factory=list)
+    steps: list[Metrics] = field(default_factory=list)
 
     @property
     def work(self) -> int:
@@ -71,7 +72,9 @@ class Optimizer:
         self._adam.step()
         self._adam.zero_grad()
         # The weights' norm too: with huge ones, a layer's norm overflows to a scale of 0, and the loss stays finite.
-        self.health = self.health + 0 * (loss + entire(norm) + entire(nn.utils.get_total_norm(self._parameters)))
+        self.health = self.health + 0 * (
+            loss + full_tensor(norm) + full_tensor(nn.utils.get_total_norm(self._parameters))
+        )
 
     def tensors(self) -> dict[str, Tensor]:
         """A copy of the weights and their moments, whole, so that any number of ranks can go on from it."""
@@ -79,15 +82,15 @@ class Optimizer:
         for index, weight in enumerate(self._parameters):
             parts = {"weight": weight} | {name: self._adam.state[weight][name] for name in _MOMENTS}
             tensors |= {f"{index}.{name}": part for name, part in parts.items()}
-        return on_first_host(tensors)
+        return gather_to_rank0(tensors)
 
     @torch.no_grad()
     def load(self, tensors: Mapping[str, Tensor], updates: int) -> None:
         """Only the first rank has the tensors."""
         saved = self._adam.state_dict()
         for index, weight in enumerate(self._parameters):
-            weight.copy_(from_first_host(tensors.get(f"{index}.weight"), weight))
-            moments = {name: from_first_host(tensors.get(f"{index}.{name}"), weight) for name in _MOMENTS}
+            weight.copy_(scatter_from_rank0(tensors.get(f"{index}.weight"), weight))
+            moments = {name: scatter_from_rank0(tensors.get(f"{index}.{name}"), weight) for name in _MOMENTS}
             saved["state"][index] = {"step": torch.tensor(float(updates)), **moments}
         self._adam.load_state_dict(saved)
         self.updates = updates
@@ -96,7 +99,7 @@ class Optimizer:
 @dataclass(frozen=True)
 class State:
     optimizers: Sequence[Optimizer]
-    controls: Figures = field(default_factory=dict)  # other numbers that it keeps, such as the KL coefficient
+    controls: Metrics = field(default_factory=dict)  # other numbers that it keeps, such as the KL coefficient
     history: History = field(default_factory=History)
 
     @property
@@ -128,7 +131,7 @@ class State:
 
         return write
 
-    def restore(self, shelf: Shelf) -> None:
+    def restore(self, checkpoints: CheckpointStore) -> None:
         """The first rank reads the newest checkpoint, and nothing changes unless it could read every file."""
         numbers: dict[str, Any] = {}
         copies: list[dict[str, Tensor]] = [{}] * len(self.optimizers)
@@ -137,9 +140,9 @@ class State:
             copies[:] = [load_file(folder / f"{index}.safetensors") for index in range(len(copies))]
             numbers.update(json.loads((folder / _NUMBERS_FILE).read_bytes()))
 
-        if collectives.is_first():
-            shelf.restore(read)
-        if found := collectives.firsts(numbers):
+        if collectives.is_rank0():
+            checkpoints.restore(read)
+        if found := collectives.broadcast_from_rank0(numbers):
             for optimizer, tensors, updates in zip(self.optimizers, copies, found["updates"], strict=True):
                 optimizer.load(tensors, updates)
             self.controls.update(found["controls"])

@@ -6,10 +6,10 @@ import torch
 
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
-from packtrain.training.hooks import Figures
+from packtrain.types import Metrics
 
 
-class Pace:
+class Throughput:
     def __init__(self, unit: str, backbone: Backbone) -> None:
         self._unit, self._meter = unit, backbone.meter
         self._peak = hardware.peak_teraflops() if backbone.dtype == torch.bfloat16 else None
@@ -18,13 +18,13 @@ class Pace:
     def start(self) -> None:
         self._started, self._operations = time.perf_counter(), self._meter.operations
 
-    def stop(self, work: int) -> tuple[float, Figures]:
+    def stop(self, work: int) -> tuple[float, Metrics]:
         """The seconds since `start`, and the figures to log."""
         seconds = time.perf_counter() - self._started
         teraflops = (self._meter.operations - self._operations) / seconds / 1e12
         speed = {"rate": work / seconds, "teraflops": teraflops}
         return seconds, speed | ({"mfu": teraflops / self._peak} if self._peak else {})
 
-    def describe(self, speed: Figures) -> str:
+    def describe(self, speed: Metrics) -> str:
         rate = f"{speed['rate']:,.0f}" if speed["rate"] >= 100 else f"{speed['rate']:.3g}"
         return f"{rate} {self._unit}/s" + (f"  MFU {speed['mfu']:.0%}" if "mfu" in speed else "")

@@ -12,7 +12,7 @@ from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.connection import connect, reason_of
 from packtrain_pipelines.submission.cron import Cron
-from packtrain_pipelines.submission.platform import Job, Run, RunState, Scheduled, object_name
+from packtrain_pipelines.submission.platform import Run, RunSpec, RunState, Scheduled, object_name
 
 _TIMEOUT = (10, 60)
 
@@ -23,7 +23,7 @@ class Argo:
         self._api = client.CustomObjectsApi(connection)
         self._namespace, self._ui = cluster.namespace or default_namespace, host
 
-    def submit(self, job: Job) -> Run:
+    def submit(self, job: RunSpec) -> Run:
         metadata = self._create("workflows", templates.workflow(job))["metadata"]
         name = metadata["name"]
         watch = f"argo watch --namespace {self._namespace} {name}"
@@ -43,7 +43,7 @@ class Argo:
     def cancel(self, run: Run) -> None:
         self._call("patch", "workflows", run.name, {"spec": {"shutdown": "Stop"}})
 
-    def schedule(self, job: Job, cron: Cron) -> Scheduled:
+    def schedule(self, job: RunSpec, cron: Cron) -> Scheduled:
         wanted, name = templates.cron_workflow(job, cron), object_name(job.name)
         present = self._call("get", "cronworkflows", name)
         if not present:

@@ -18,7 +18,7 @@ from packtrain_pipelines.cluster.pod_spec import POD_SECURITY, Object, without_e
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH, Placement, image_checks, step_placement
 from packtrain_pipelines.submission.cron import Cron
 from packtrain_pipelines.submission.parameters import DESCRIPTIONS, SHIELD, Form
-from packtrain_pipelines.submission.platform import Job, object_name
+from packtrain_pipelines.submission.platform import RunSpec, object_name
 
 GROUP, VERSION = "argoproj.io", "v1alpha1"
 KEPT_DAYS = 14  # a finished Workflow, with its pods' logs. Its summary and report stay in the store.
@@ -37,15 +37,15 @@ _RETRY_UNLESS_OVERDUE = {
 _HELPER_FOUND = f"workflow.outputs.parameters.{_HELPER}"
 
 
-def workflow_template(job: Job) -> Object:
+def workflow_template(job: RunSpec) -> Object:
     return _object("WorkflowTemplate", job, _spec(job), name=object_name(job.name))
 
 
-def workflow(job: Job) -> Object:
+def workflow(job: RunSpec) -> Object:
     return _object("Workflow", job, _spec(job), generateName=f"{object_name(job.name)}-")
 
 
-def cron_workflow(job: Job, cron: Cron) -> Object:
+def cron_workflow(job: RunSpec, cron: Cron) -> Object:
     spec = {
         "schedules": [str(cron)],
         "timezone": cron.zone.key,
@@ -56,12 +56,12 @@ def cron_workflow(job: Job, cron: Cron) -> Object:
     return _object("CronWorkflow", job, spec, name=object_name(job.name))
 
 
-def _object(kind: str, job: Job, spec: Object, **naming: str) -> Object:
+def _object(kind: str, job: RunSpec, spec: Object, **naming: str) -> Object:
     metadata = without_empty(**naming, namespace=job.cluster.namespace, labels={"app.kubernetes.io/name": "packtrain"})
     return {"apiVersion": f"{GROUP}/{VERSION}", "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def _spec(job: Job) -> Object:
+def _spec(job: RunSpec) -> Object:
     cluster, steps, checks = job.cluster, steps_of(job.pipeline), image_checks(job.pipeline, job.cluster)
     values = job.form.to_send() | {"image": cluster.image}
     parameters = [
@@ -124,12 +124,12 @@ def _task(name: str, needs: tuple[str, ...], plan: str) -> Object:
     return without_empty(name=name, template=name, dependencies=list(needs), arguments=arguments)
 
 
-def _plan(job: Job) -> Object:
+def _plan(job: RunSpec) -> Object:
     arguments = [*(_as_text(field.name) for field in fields(Form)), f"--pipeline={job.pipeline}", _RUN]
     return _working(PLAN, arguments, job) | {"outputs": {"parameters": [output("uri")]}}
 
 
-def _step(step: Step, job: Job) -> Object:
+def _step(step: Step, job: RunSpec) -> Object:
     outputs: Object = {"parameters": [output("uri"), output("metrics")]}
     if step.component == "evaluate" and job.cluster.argo_artifacts:
         outputs["artifacts"] = [{"name": "report", "path": f"{OUTPUTS}/{REPORT}", "archive": {"none": {}}}]
@@ -137,7 +137,7 @@ def _step(step: Step, job: Job) -> Object:
     return template | {"inputs": _PLAN_INPUT, "outputs": outputs}
 
 
-def _working(name: str, arguments: list[str], job: Job) -> Object:
+def _working(name: str, arguments: list[str], job: RunSpec) -> Object:
     fields = pod([name, *arguments, f"--outputs={OUTPUTS}"], step_placement(name, job.cluster), job.cluster)
     retried = retry_strategy(job.cluster.retries)
     return {"name": name, "retryStrategy": retried, "podSpecPatch": helpers_patch(_HELPER_FOUND), **fields}

@@ -22,7 +22,7 @@ from packtrain_pipelines.cluster import DEFAULT_IMAGE, Cluster, load_cluster
 from packtrain_pipelines.recipes import DEFAULT_RECIPE, load_recipe
 from packtrain_pipelines.submission.cron import Cron
 from packtrain_pipelines.submission.parameters import refuse_signed
-from packtrain_pipelines.submission.platform import Job, Platform, object_name
+from packtrain_pipelines.submission.platform import Platform, RunSpec, object_name
 from packtrain_pipelines.submission.staging import Staging, is_local, is_only_here
 from packtrain_pipelines.submission.waiting import Waiter
 
@@ -131,7 +131,7 @@ def schedule(
 
 def _job(
     recipe: Recipe, origin: str, store: str | None, until: str | None, cluster: Cluster, self_contained: bool
-) -> Job:
+) -> RunSpec:
     steps_for(recipe, until)  # refuses an unknown step
     if store:
         refuse_signed(store)
@@ -140,7 +140,7 @@ def _job(
         say(f"The store {store} is a local folder, which only pods that have it mounted can use.")
     if "image" not in cluster.model_fields_set and not self_contained:
         say(f"The cluster file names no `image`, so the nodes must have {DEFAULT_IMAGE} already.")
-    return Job(recipe.name, recipe.pipeline, Staging(store).form(recipe, origin, until, self_contained), cluster)
+    return RunSpec(recipe.name, recipe.pipeline, Staging(store).form(recipe, origin, until, self_contained), cluster)
 
 
 def _check_complete(recipe: Recipe, store: str | None) -> str:
@@ -171,7 +171,7 @@ def _change_schedule(platform: Platform, name: str, pause: bool, delete: bool) -
     print(f"{'Deleted' if delete else 'Paused' if pause else 'Resumed'} the schedule {object_name(name)}.")
 
 
-def _schedule_text(target: Target, job: Job, cron: Cron) -> str:
+def _schedule_text(target: Target, job: RunSpec, cron: Cron) -> str:
     if target is Target.argo:
         return dump_yaml(templates.cron_workflow(job, cron))
     from packtrain_pipelines.kubeflow.schedules import posted_schedule

@@ -9,7 +9,7 @@ import typer
 
 from packtrain import process
 from packtrain.config.recipe import NAME_PATTERN
-from packtrain.config.sections import Precision, SamplingSettings
+from packtrain.config.sections import Precision, SamplingConfig
 from packtrain.errors import BadInput
 from packtrain.json_files import read_config
 from packtrain.lifecycle.repair import fetch_model
@@ -87,7 +87,7 @@ def _prompts(typed: list[str], file: str | None) -> list[Prompt]:
 
 
 def _run_of(model: str, run: str | None, store: Location) -> Plan:
-    if not run and re.fullmatch(NAME_PATTERN, model) and (current := Registry(store, model).standing().current):
+    if not run and re.fullmatch(NAME_PATTERN, model) and (current := Registry(store, model).state().current):
         run = current.origin.run
     if not run:
         raise BadInput(
@@ -103,7 +103,7 @@ def _run_of(model: str, run: str | None, store: Location) -> Plan:
 
 def _fetch(model: str, store: Location, scratch: Path) -> Path:
     if re.fullmatch(NAME_PATTERN, model):
-        if current := Registry(store, model).standing().current:
+        if current := Registry(store, model).state().current:
             return fetch_model(current, Artifacts(store), scratch)
         if is_hub_name(model):
             raise BadInput(f"{store} has no promoted model `{model}`: give --store, a folder, or a hub's owner/name.")
@@ -112,11 +112,11 @@ def _fetch(model: str, store: Location, scratch: Path) -> Path:
     return pinned.fetch(scratch)
 
 
-def _sampling(folder: Path, most: int | None, temperature: float | None, fewest: int | None) -> SamplingSettings:
+def _sampling(folder: Path, most: int | None, temperature: float | None, fewest: int | None) -> SamplingConfig:
     """The model's own, under the flags."""
     saved = read_config(folder / "generation_config.json")
-    own = SamplingSettings(**{key: saved[key] for key in ("max_new_tokens", "temperature") if saved.get(key)})
+    own = SamplingConfig(**{key: saved[key] for key in ("max_new_tokens", "temperature") if saved.get(key)})
     most = most or own.max_new_tokens
     if fewest and fewest > most:
         raise BadInput(f"--min-new-tokens is over the most, which is {most}: lower it, or raise --max-new-tokens.")
-    return SamplingSettings(most, temperature or own.temperature, fewest)
+    return SamplingConfig(most, temperature or own.temperature, fewest)

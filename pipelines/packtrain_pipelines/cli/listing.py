@@ -4,12 +4,12 @@ from typing import Any
 
 from packtrain.plan.baseline import can_be_had
 from packtrain.store.artifacts import Artifacts
-from packtrain.store.registry import Registry, Standing
+from packtrain.store.registry import Registry, RegistryState
 from packtrain.store.versions import Version
 
 
 def as_fields(registry: Registry) -> dict[str, Any]:
-    standing = registry.standing()
+    standing = registry.state()
     return {
         "name": registry.name,
         "current": standing.current.version if standing.current else None,
@@ -30,7 +30,7 @@ def as_fields(registry: Registry) -> dict[str, Any]:
     }
 
 
-def _state(version: Version, standing: Standing, artifacts: Artifacts) -> str:
+def _state(version: Version, standing: RegistryState, artifacts: Artifacts) -> str:
     if version == standing.current:
         return "current"
     if not can_be_had(version, artifacts):
@@ -41,7 +41,7 @@ def _state(version: Version, standing: Standing, artifacts: Artifacts) -> str:
 
 
 def as_table(registry: Registry) -> str:
-    standing = registry.standing()
+    standing = registry.state()
     lines = [registry.name + (", held by a rollback" if standing.held else "")]
     for version in standing.versions.values():
         state = _state(version, standing, registry.artifacts)

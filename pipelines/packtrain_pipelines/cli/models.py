@@ -40,7 +40,7 @@ def list_versions(
     with reporting_failure(as_json):
         if name:
             registries = [_registry(store, name)]
-            registry_ops.require_versions(registries[0], registries[0].standing())
+            registry_ops.require_versions(registries[0], registries[0].state())
         elif not (registries := Registry.all_in(existing_store(store))):
             say(f"{Location.of(store)} has no models.")
         if as_json:
@@ -66,7 +66,7 @@ def import_model(
         if not registry.store.is_local:
             check_create_only(registry.store)
         _tell(registry, registry_ops.import_model(registry, _copy_checked(pinned, registry), forget_judge), as_json)
-        say(_guard(registry_ops.find_version(registry, registry.standing(), None)))
+        say(_guard(registry_ops.find_version(registry, registry.state(), None)))
 
 
 @app.command()
@@ -121,7 +121,7 @@ def pull(
     """Download the current version, or VERSION, with every byte checked."""
     with reporting_failure(as_json):
         registry = _registry(store, name)
-        found = registry_ops.stored_version(registry, registry.standing(), version)
+        found = registry_ops.stored_version(registry, registry.state(), version)
         folder = (output or Path(f"{name}-{found.version}")).absolute()
         _download(found, registry.artifacts, folder)
     if as_json:
@@ -190,7 +190,7 @@ def _download(version: Version, artifacts: Artifacts, folder: Path) -> None:
 
 
 def _tell(registry: Registry, entry: Entry | None, as_json: bool) -> None:
-    standing = registry.standing()
+    standing = registry.state()
     current = registry_ops.find_version(registry, standing, None)
     uri = current.uri(registry.artifacts)
     if as_json:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from packtrain.errors import BadInput, Failure
-from packtrain.runtime.run_status import Journal
+from packtrain.runtime.run_status import RunStatus
 from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.cluster import Pool
@@ -48,7 +48,7 @@ class InCluster:
 
     def run_job(self, work: Work, pool: Pool, deadline_seconds: int) -> Failure | None:
         """Make one attempt, and give the reason if the Job did not complete."""
-        wanted, journal = job_for(work, pool, self.own_pod, deadline_seconds), Journal(work.run_folder)
+        wanted, journal = job_for(work, pool, self.own_pod, deadline_seconds), RunStatus(work.run_folder)
         try:
             with holding(self.api, wanted, self._run_goes_on) as job:
                 return Follower(self.api, job, lambda state: journal.note_progress(work.step, state)).wait()

@@ -20,7 +20,7 @@ from packtrain_pipelines.kubeflow.connection import Client, talking, where
 from packtrain_pipelines.kubeflow.pipelines import build, package
 from packtrain_pipelines.kubeflow.schedules import enabled_copy, ignored_account, schedule_body
 from packtrain_pipelines.submission.cron import Cron
-from packtrain_pipelines.submission.platform import Job, Run, RunState, Scheduled, object_name
+from packtrain_pipelines.submission.platform import Run, RunSpec, RunState, Scheduled, object_name
 
 _ENDINGS = {"SUCCEEDED": "succeeded", "FAILED": "failed", "CANCELED": "cancelled", "SKIPPED": "cancelled"}
 _SCHEDULES = "v2beta1/recurringruns"
@@ -38,7 +38,7 @@ class Kubeflow:
                 raise BadInput("This Kubeflow has several users: set the cluster file's `namespace` to your profile.")
             self._cluster = cluster.model_copy(update={"kfp_version": self._client.version()})
 
-    def submit(self, job: Job) -> Run:
+    def submit(self, job: RunSpec) -> Run:
         name = f"{job.name} {datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
         given = {"service_account": self._cluster.service_account, "runtime_config": {"parameters": job.form.to_send()}}
         with talking(self._host):
@@ -62,7 +62,7 @@ class Kubeflow:
         with talking(self._host):
             self._client.request("POST", f"v2beta1/runs/{run.id}:terminate")
 
-    def schedule(self, job: Job, cron: Cron) -> Scheduled:
+    def schedule(self, job: RunSpec, cron: Cron) -> Scheduled:
         """KFP cannot change a recurring run, so a new one takes the old one's place."""
         body = schedule_body(job, cron)
         with talking(self._host):
@@ -102,8 +102,8 @@ class Kubeflow:
                 return Workflow(json.loads(manifest))
         return None
 
-    def _what_to_run(self, job: Job, service_account: str = "") -> Object:
-        general = Job.general(job.pipeline, self._cluster)
+    def _what_to_run(self, job: RunSpec, service_account: str = "") -> Object:
+        general = RunSpec.general(job.pipeline, self._cluster)
         text = package(build(general, self._cluster.kfp_is_at_least(17), service_account))
         version = self._upload(text, object_name(general.name))
         experiment = self._client.create_experiment(object_name(job.name), namespace=self._namespace)

@@ -14,7 +14,7 @@ from packtrain_pipelines.jobs.placement import CHECK_IMAGE, image_checks, step_p
 from packtrain_pipelines.kubeflow import components
 from packtrain_pipelines.kubeflow.placement import place_ours
 from packtrain_pipelines.submission.parameters import DESCRIPTIONS
-from packtrain_pipelines.submission.platform import Job, object_name
+from packtrain_pipelines.submission.platform import RunSpec, object_name
 
 # A run that refuses its model succeeds, so these tasks' names are what shows the verdict in the graph.
 _VERDICT = "inputs.parameter_values['verdict']"
@@ -25,10 +25,10 @@ _VERDICT_TASKS = {
 
 
 def general_pipeline(pipeline: str) -> Any:
-    return build(Job.general(pipeline, Cluster()))
+    return build(RunSpec.general(pipeline, Cluster()))
 
 
-def build(job: Job, with_deadline: bool = False, service_account: str = "") -> Any:
+def build(job: RunSpec, with_deadline: bool = False, service_account: str = "") -> Any:
     """The job's values are the form's defaults.
 
     `with_deadline` is only for a server that is known to be 2.17 or later: an older one would drop the whole platform

@@ -9,12 +9,12 @@ from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.pod_spec import Object, without_empty
 from packtrain_pipelines.kubeflow.pipelines import build, package
 from packtrain_pipelines.submission.cron import Cron
-from packtrain_pipelines.submission.platform import Job, object_name
+from packtrain_pipelines.submission.platform import RunSpec, object_name
 
 _SET_BY_THE_SERVER = ("recurring_run_id", "created_at", "updated_at", "status", "error", "namespace")
 
 
-def schedule_body(job: Job, cron: Cron) -> Object:
+def schedule_body(job: RunSpec, cron: Cron) -> Object:
     """All but its pipeline and its experiment, which gives the namespace: a standalone server refuses to be told."""
     return without_empty(
         display_name=object_name(job.name),
@@ -27,9 +27,9 @@ def schedule_body(job: Job, cron: Cron) -> Object:
     )
 
 
-def posted_schedule(job: Job, cron: Cron) -> Object:
+def posted_schedule(job: RunSpec, cron: Cron) -> Object:
     """The body to post to /apis/v2beta1/recurringruns, with the pipeline in it."""
-    general = build(Job.general(job.pipeline, job.cluster), service_account=ignored_account(job.cluster))
+    general = build(RunSpec.general(job.pipeline, job.cluster), service_account=ignored_account(job.cluster))
     pipeline, platform = yaml.safe_load_all(package(general))
     return schedule_body(job, cron) | {"pipeline_spec": {"pipeline_spec": pipeline, "platform_spec": platform}}
 

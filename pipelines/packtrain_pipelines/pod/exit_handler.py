@@ -5,7 +5,7 @@ from contextlib import suppress
 from packtrain.errors import BadInput, Failure
 from packtrain.lifecycle.close_run import close_run
 from packtrain.progress import say
-from packtrain.runtime.run_status import Journal
+from packtrain.runtime.run_status import RunStatus
 from packtrain.runtime.summary import Summary
 from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import Workflow
@@ -27,7 +27,7 @@ def close(form: Form, run: str, succeeded: bool = False) -> Summary:
     workflow = _leave_the_cluster(form.store or "", run)  # first, and without the store, which may be what is down
     try:
         store = checked_store(form.store or "")
-        journal = Journal(store / "runs" / run)
+        journal = RunStatus(store / "runs" / run)
         summary = journal.summarise(succeeded, workflow.cause if workflow else None)
         is_first = journal.claim_closing()
     except (Failure, OSError) as error:

@@ -10,7 +10,7 @@ from packtrain.plan.graph import PLAN, steps_of
 from packtrain.plan.schema import Plan
 from packtrain.progress import say
 from packtrain.runtime.execute import StepResult
-from packtrain.runtime.run_status import Journal
+from packtrain.runtime.run_status import RunStatus
 from packtrain.runtime.summary import describe
 from packtrain.store.location import Location
 from packtrain_pipelines.pod.environment import as_a_pod, checked_store, in_cluster, run_name
@@ -56,7 +56,7 @@ def _plan(doer: InPlace, form: Form, run: str, pipeline: str) -> Plan:
         doer.begin([*(f"--{key}={sent[key]}" for key in ("store", "recipe", "name")), f"--run={run}"])
         return checked_store(form.store or "") / "runs" / run
 
-    journal = Journal(doer.retrying(begin, lambda _state: None))
+    journal = RunStatus(doer.retrying(begin, lambda _state: None))
 
     def attempt() -> Plan:
         doer.begin()
@@ -71,7 +71,7 @@ def _plan(doer: InPlace, form: Form, run: str, pipeline: str) -> Plan:
 
 
 def _step(doer: InPlace, run_folder: Location, name: str) -> Outputs:
-    journal, started = Journal(run_folder), time.monotonic()
+    journal, started = RunStatus(run_folder), time.monotonic()
 
     def attempt() -> Outputs:
         doer.begin()
@@ -87,7 +87,7 @@ def _step(doer: InPlace, run_folder: Location, name: str) -> Outputs:
     return _journaled(doer, journal, name, attempt, Form(store=str(run_folder.parent.parent)))
 
 
-def _journaled(doer: InPlace, journal: Journal, name: str, attempt: Callable[[], Result], form: Form) -> Result:
+def _journaled(doer: InPlace, journal: RunStatus, name: str, attempt: Callable[[], Result], form: Form) -> Result:
     try:
         return doer.retrying(attempt, lambda state: journal.note_progress(name, state))
     except (Failure, OSError) as error:
@@ -100,7 +100,7 @@ def _journaled(doer: InPlace, journal: Journal, name: str, attempt: Callable[[],
         raise
 
 
-def _note(journal: Journal, name: str, result: StepResult, started: float) -> None:
+def _note(journal: RunStatus, name: str, result: StepResult, started: float) -> None:
     result.seconds = round(time.monotonic() - started, 2)
     journal.note(name, result)
     say(f"{name}: {describe(result)}\n  {result.uri}")

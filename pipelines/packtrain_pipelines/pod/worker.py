@@ -2,7 +2,7 @@
 
 from packtrain.errors import BadInput
 from packtrain.runtime.spawn import run_step
-from packtrain.runtime.topology import Spread
+from packtrain.runtime.topology import Topology
 from packtrain.store.location import Location
 from packtrain_pipelines.cluster import STEP_POOLS
 from packtrain_pipelines.submission.parameters import Form, refuse_signed
@@ -22,4 +22,4 @@ def write_plan(form: Form, run: str, pipeline: str) -> None:
 def work_on(step: str, run_folder: str, gpus: int, nodes: int, node: int, leader: str) -> None:
     """Run a step after `plan`, with a rank for each GPU. A step of the CPU pool has no use for one."""
     used = gpus if STEP_POOLS[step] == "gpu" else 0
-    run_step(step, run_folder, f"--gpus={used}", *Spread(max(used, 1), nodes, node, leader).flags)
+    run_step(step, run_folder, f"--gpus={used}", *Topology(max(used, 1), nodes, node, leader).flags)

@@ -12,14 +12,14 @@ from packtrain_pipelines.submission.parameters import Form
 
 
 @dataclass(frozen=True)
-class Job:
+class RunSpec:
     name: str  # the recipe's
     pipeline: str
     form: Form
     cluster: Cluster
 
     @classmethod
-    def general(cls, pipeline: str, cluster: Cluster) -> "Job":
+    def general(cls, pipeline: str, cluster: Cluster) -> "RunSpec":
         """The one whose form asks for the store."""
         return cls(pipeline, pipeline, Form(recipe=pipeline), cluster)
 
@@ -41,13 +41,13 @@ class Scheduled(NamedTuple):
 
 
 class Platform(Protocol):
-    def submit(self, job: Job) -> Run: ...
+    def submit(self, job: RunSpec) -> Run: ...
 
     def state(self, run: Run) -> RunState: ...
 
     def cancel(self, run: Run) -> None: ...
 
-    def schedule(self, job: Job, cron: Cron) -> Scheduled: ...
+    def schedule(self, job: RunSpec, cron: Cron) -> Scheduled: ...
 
     def pause(self, name: str, paused: bool) -> bool:
         """False if there is no such schedule."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 from packtrain.errors import BadInput, Failure
 from packtrain.plan.graph import PLAN
 from packtrain.progress import say
-from packtrain.runtime.run_status import Journal, StepStatus
+from packtrain.runtime.run_status import RunStatus, StepStatus
 from packtrain.runtime.summary import SUMMARY_FILE, Summary, describe
 from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import STUCK_SECONDS, Pod, Workflow, cannot_start
@@ -26,7 +26,7 @@ Found = TypeVar("Found")
 class Waiter:
     def __init__(self, platform: Platform, run: Run, run_folder: Location, steps: list[str]) -> None:
         self._platform, self._run, self._steps = platform, run, [PLAN, *steps]
-        self._journal = Journal(run_folder)
+        self._journal = RunStatus(run_folder)
         self._statuses: dict[str, StepStatus] = {}
         self._shown: dict[str, str] = {}
         self._store_rests_until = 0.0

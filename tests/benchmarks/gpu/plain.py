@@ -38,7 +38,7 @@ class Model:
             states = self.base.model(**self.pad(sequences), use_cache=False).last_hidden_state
         return self.head(states.float())[..., 0]
 
-    def log_probabilities(self, sequences, last):
+    def logprobs(self, sequences, last):
         inputs = self.pad(sequences)
         with self.autocast():
             logits = self.peft(**inputs, use_cache=False, logits_to_keep=last + 1).logits[:, :-1]
@@ -68,7 +68,7 @@ def sft(model, work):
 
     def loss(part):
         lengths = [len(example.answers[0]) for example in examples[part]]
-        chances = model.log_probabilities([item.prompt + item.answers[0] for item in examples[part]], max(lengths))
+        chances = model.logprobs([item.prompt + item.answers[0] for item in examples[part]], max(lengths))
         return -sum(row[-length:].sum() for row, length in zip(chances, lengths, strict=True))
 
     return partial(model.descend, len(examples), loss)
@@ -102,7 +102,7 @@ def ppo(model, work):
         whole = [prompt + answer for prompt, answer in zip(prompts, model.sample(prompts, settings), strict=True)]
 
         def chances(part):
-            return model.log_probabilities(whole[part], new)
+            return model.logprobs(whole[part], new)
 
         def values(part):
             return model.numbers(whole[part])[:, -new - 1 : -1]

@@ -7,10 +7,10 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from packtrain.config.sections import LoraSettings, PpoSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, PpoConfig, SamplingConfig
 from packtrain.types import Example
 
-LORA = LoraSettings(rank=16, alpha=32)
+LORA = LoraConfig(rank=16, alpha=32)
 
 
 class Shape(NamedTuple):
@@ -55,9 +55,9 @@ class Work:
         self.sft = [Example(ids(64, 256), [ids(128, 768)]) for _ in range(32)]
         self.reward = [Example(ids(64, 256), [ids(128, 512) for _ in range(4)], pairs) for _ in range(8)]
         self.decoding = [ids(32, 32) for _ in range(32)]
-        self.sampling = SamplingSettings(max_new_tokens=256 // shrink)
+        self.sampling = SamplingConfig(max_new_tokens=256 // shrink)
         self.ppo = [ids(128, 512) for _ in range(64)]
-        self.ppo_settings = PpoSettings(max_new_tokens=128 // shrink, unfinished_penalty=0)
+        self.ppo_settings = PpoConfig(max_new_tokens=128 // shrink, unfinished_penalty=0)
 
     def tokens(self, stage):
         """What both sides' rates count: tokens without padding, and a prompt once for each side of each pair."""

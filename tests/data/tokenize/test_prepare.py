@@ -41,7 +41,7 @@ def stored(folder, *names):
 def learnt(example):
     """Each run of tokens that is learnt, with all that comes before it."""
     for ids in example.answers:
-        edges = [0, *chain(*example.unlearnt), len(ids)]
+        edges = [0, *chain(*example.masked_spans), len(ids)]
         for start, stop in zip(edges[::2], edges[1::2], strict=True):
             yield tuple(example.prompt + ids[:start]), tuple(ids[start:stop])
 

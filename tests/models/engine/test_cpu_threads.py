@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from packtrain.config.sections import LoraSettings
+from packtrain.config.sections import LoraConfig
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import cpu_threads
 from packtrain.models.engine.packing import pack
@@ -54,7 +54,7 @@ def test_lanes_run_at_once_with_the_callers_gradient_setting_and_leave_it_its_co
 
 def test_gradients_repeat_exactly_and_equal_those_of_one_lane(llama, monkeypatch):
     def gradients():
-        policy = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraSettings(), 0))
+        policy = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraConfig(), 0))
         policy.backbone.memory.budget = 30
         sft.backward(policy, tiny.random_examples(30))
         return torch.cat([weight.grad.flatten() for weight in policy.parameters()])

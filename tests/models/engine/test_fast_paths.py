@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
-from packtrain.config.sections import LoraSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.errors import BadInput
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import engine
@@ -24,19 +24,17 @@ BASIC = {Fast.HEAD, Fast.PACKING}
 
 def assert_equals_plain(backbone, model, folder, targets=None):
     """In training and in decoding, with another adapter beside the one in use."""
-    policy = tiny.disturb(Policy.new(backbone, LoraSettings(targets=targets or backbone.adapters.layers), 0))
-    backbone.adapters.add("other", LoraSettings(), 1)
+    policy = tiny.disturb(Policy.new(backbone, LoraConfig(targets=targets or backbone.adapters.layers), 0))
+    backbone.adapters.add("other", LoraConfig(), 1)
     tiny.disturb(Policy(backbone, "other"))
     policy.save(folder)
     reference, batch = plain.load(model, folder), tiny.random_examples(5, answers=(1, 4))
-    (-plain.all_log_probabilities(reference, batch).mean()).backward()
+    (-plain.all_logprobs(reference, batch).mean()).backward()
     sft.backward(policy, batch)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(reference))
     for role, expected in ((policy, reference), (Policy(backbone), plain.load(model))):
-        (drawn,) = generate(role, [[5, 6, 7]], SamplingSettings(4, 1.0), [], [0])
-        plain.assert_close(
-            torch.tensor(drawn.log_probabilities), plain.log_probabilities(expected, [5, 6, 7], drawn.ids)
-        )
+        (drawn,) = generate(role, [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
+        plain.assert_close(torch.tensor(drawn.logprobs), plain.logprobs(expected, [5, 6, 7], drawn.ids))
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -145,7 +143,7 @@ def test_the_self_check_finds_a_planted_fault(llama, monkeypatch, capsys, precis
 
 def test_the_meter_agrees_with_torchs_count_of_the_products(lean_model):
     backbone, batch = Backbone(lean_model, "float32"), tiny.random_examples(3)
-    policy, sizes = Policy.new(backbone, LoraSettings(rank=1), 0), backbone.sizes
+    policy, sizes = Policy.new(backbone, LoraConfig(rank=1), 0), backbone.sizes
     (row,) = backbone.pack(batch)
     with FlopCounterMode(display=False) as counter:
         sft.backward(policy, batch)

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
-from packtrain.config.sections import LoraSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.distributed import hardware
 from packtrain.errors import BadInput
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.engine import Fast
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
 from packtrain.models.hf import rwkv
@@ -38,10 +38,8 @@ def test_a_trap_is_found_in_any_precision_and_the_models_own_forward_is_used(
     model, examples = tiny.save_model(family, tmp_path, **options), tiny.random_examples(4)
     backbone = Backbone(model, precision)
     assert not backbone.engine.packs and f": {reason}.\n" in capsys.readouterr().err
-    found, expected = backbone.over_rows(Policy(backbone).log_probabilities, examples), plain.load(model)
-    assert plain.distance([found], [plain.all_log_probabilities(expected, examples)]) < {"float32": 1e-5}.get(
-        precision, 0.05
-    )
+    found, expected = backbone.map_batches(Policy(backbone).logprobs, examples), plain.load(model)
+    assert plain.distance([found], [plain.all_logprobs(expected, examples)]) < {"float32": 1e-5}.get(precision, 0.05)
 
 
 @pytest.mark.parametrize(
@@ -61,11 +59,11 @@ def test_a_family_names_the_layers_that_its_models_have(family, random_models):
 
 @pytest.mark.parametrize("family", ["gemma2", "mamba", "rwkv", "t5"])
 def test_an_unpacked_model_answers_the_same_with_its_cache_and_without(family, random_models):
-    policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraSettings(), 0))
+    policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraConfig(), 0))
     prompts, ends = [item.prompt for item in tiny.random_examples(5)], range(0, tiny.VOCABULARY, 9)
-    cached = generate(policy, prompts, SamplingSettings(6), ends, [0])
+    cached = generate(policy, prompts, SamplingConfig(6), ends, [0])
     policy.backbone.engine.paths.remove(Fast.CACHE)
-    assert [item.ids for item in generate(policy, prompts, SamplingSettings(6), ends, [0])] == [
+    assert [item.ids for item in generate(policy, prompts, SamplingConfig(6), ends, [0])] == [
         item.ids for item in cached
     ]
 
@@ -73,11 +71,9 @@ def test_an_unpacked_model_answers_the_same_with_its_cache_and_without(family, r
 def test_a_model_whose_generate_is_not_its_forward_decodes_with_no_cache(tmp_path, capsys):
     """RoBERTa counts its positions from after the padding token's, and `generate` counts them from 0."""
     model = tiny.save_model("roberta", tmp_path, is_decoder=True, pad_token_id=1)
-    (drawn,) = generate(Policy(Backbone(model, "float32")), [[5, 6, 7]], SamplingSettings(4, 1.0), [], [0])
+    (drawn,) = generate(Policy(Backbone(model, "float32")), [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
     assert "its own cache failed (its log-probabilities are off by" in capsys.readouterr().err
-    plain.assert_close(
-        torch.tensor(drawn.log_probabilities), plain.log_probabilities(plain.load(model), [5, 6, 7], drawn.ids)
-    )
+    plain.assert_close(torch.tensor(drawn.logprobs), plain.logprobs(plain.load(model), [5, 6, 7], drawn.ids))
 
 
 def test_a_model_that_reads_ahead_is_refused(tmp_path):
@@ -87,12 +83,12 @@ def test_a_model_that_reads_ahead_is_refused(tmp_path):
 
 def test_layers_that_peft_cannot_adapt_are_refused(random_models):
     with pytest.raises(BadInput, match=r"'out_proj' is incompatible.*change `lora\.targets`"):
-        Policy.new(Backbone(random_models["mamba"], "float32"), LoraSettings(targets=("out_proj",)), 0)
+        Policy.new(Backbone(random_models["mamba"], "float32"), LoraConfig(targets=("out_proj",)), 0)
 
 
 @pytest.mark.parametrize("family", ["gemma2", "rwkv", "t5"])
 def test_recomputing_an_unpacked_model_keeps_less_and_changes_nothing(family, random_models):
-    policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraSettings(), 0))
+    policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraConfig(), 0))
 
     def gradients(kept):
         policy.backbone.memory.kept, saved = kept, []
@@ -108,7 +104,7 @@ def test_recomputing_an_unpacked_model_keeps_less_and_changes_nothing(family, ra
 def test_packing_can_be_skipped_and_changes_no_answer(llama, monkeypatch):
     def answers():
         policy, prompts = Policy(Backbone(llama, "float32")), [item.prompt for item in tiny.random_examples(7)]
-        drawn = generate(policy, prompts, SamplingSettings(9), range(0, tiny.VOCABULARY, 9), [3])
+        drawn = generate(policy, prompts, SamplingConfig(9), range(0, tiny.VOCABULARY, 9), [3])
         return policy.backbone.engine.packs, [(item.ids, item.finished) for item in drawn]
 
     packed = answers()
@@ -117,7 +113,7 @@ def test_packing_can_be_skipped_and_changes_no_answer(llama, monkeypatch):
 
 
 def test_an_encoder_decoder_is_scored_at_its_answers_last_token(random_models, tmp_path):
-    scorer = tiny.disturb(Scorer.new(Backbone(random_models["t5"], "float32"), LoraSettings(), 0))
+    scorer = tiny.disturb(Scorer.new(Backbone(random_models["t5"], "float32"), LoraConfig(), 0))
     scorer.save(tmp_path)
     model, head = plain.load(random_models["t5"], tmp_path), load_file(tmp_path / "score_head.safetensors")
     examples = [Example([9, 0, 11, 0], [[12, 13, 0], [14, 0]]), Example([3], [[4]])]
@@ -127,11 +123,11 @@ def test_an_encoder_decoder_is_scored_at_its_answers_last_token(random_models, t
         return model(**inputs, output_hidden_states=True).decoder_hidden_states[-1][0, -1] @ head["weight"][0]
 
     expected = torch.stack([alone(*sequence) for sequence in plain.sequences(examples)]) + head["bias"]
-    plain.assert_close(scorer.scores(Row(examples, scorer.backbone.device)), expected)
+    plain.assert_close(scorer.scores(PackedBatch(examples, scorer.backbone.device)), expected)
 
 
 def test_an_adapter_with_a_layers_name_is_loaded_whole_and_alone(random_models, tmp_path):
-    trained = tiny.disturb(Scorer.new(Backbone(random_models["rwkv"], "float32"), LoraSettings(), 0))
+    trained = tiny.disturb(Scorer.new(Backbone(random_models["rwkv"], "float32"), LoraConfig(), 0))
     trained.save(tmp_path)
     loaded = Scorer.load(Backbone(random_models["rwkv"], "float32"), tmp_path, "value")
     plain.assert_close(loaded.parameters(), trained.parameters(), 0)

@@ -5,10 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from packtrain.config.sections import LoraSettings
+from packtrain.config.sections import LoraConfig
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.packing import Row, divide, pack
+from packtrain.models.engine.packing import PackedBatch, divide, pack
 from packtrain.models.heads import Policy
 from packtrain.models.ops import logprobs
 from packtrain.models.ops.frozen_linear import Matrix
@@ -20,8 +20,8 @@ CPU = torch.device("cpu")
 
 def test_packed_row_equals_each_sequence_alone(any_model):
     examples, backbone = tiny.random_examples(6), Backbone(any_model, "float32")
-    packed = Policy(backbone).log_probabilities(Row(examples, backbone.device), temperature=0.7)
-    plain.assert_close(packed, plain.all_log_probabilities(plain.load(any_model), examples, 0.7))
+    packed = Policy(backbone).logprobs(PackedBatch(examples, backbone.device), temperature=0.7)
+    plain.assert_close(packed, plain.all_logprobs(plain.load(any_model), examples, 0.7))
 
 
 def test_editing_an_answer_changes_no_other_answer(any_model):
@@ -29,14 +29,14 @@ def test_editing_an_answer_changes_no_other_answer(any_model):
     first, second = Example([5, 6, 7], [[8, 9], [10, 11, 12]]), Example([13], [[14, 15]])
     edited = replace(first, answers=[[20, 21], [10, 11, 12]])
     before, after = (
-        Policy(backbone).log_probabilities(Row([example, second], backbone.device)) for example in (first, edited)
+        Policy(backbone).logprobs(PackedBatch([example, second], backbone.device)) for example in (first, edited)
     )
     assert not torch.allclose(before[:2], after[:2])
     assert torch.equal(before[2:], after[2:])
 
 
 def test_a_prompt_is_in_the_row_once_and_nothing_is_padding():
-    row = Row([Example([1, 2], [[3], [4, 5]], [(1, 0)]), Example([6], [[7], [8]], [(0, 1)])], CPU)
+    row = PackedBatch([Example([1, 2], [[3], [4, 5]], [(1, 0)]), Example([6], [[7], [8]], [(0, 1)])], CPU)
     assert row.ids.tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
     assert row.positions.tolist() == [0, 1, 2, 2, 3, 0, 1, 1]
     assert row.targets.tolist() == [3, 4, 5, 7, 8]
@@ -88,7 +88,7 @@ def test_chunked_head_equals_autograd(monkeypatch, dtype, tolerance):
     torch.manual_seed(0)
     hidden, weight = torch.randn(11, 8).to(dtype).requires_grad_(), (0.5 * torch.randn(50, 8)).to(dtype)
     targets, upstream = torch.randint(50, (11,)), torch.randn(11)
-    fast = logprobs.log_probabilities(hidden, Matrix(weight), targets, 0.7)
+    fast = logprobs.target_logprobs(hidden, Matrix(weight), targets, 0.7)
     expected = (hidden.float() @ weight.float().T / 0.7).log_softmax(dim=1)[range(11), targets]
     plain.assert_close(fast, expected, tolerance)
     plain.assert_close(*(torch.autograd.grad(side, hidden, upstream) for side in (fast, expected)), tolerance)
@@ -96,14 +96,14 @@ def test_chunked_head_equals_autograd(monkeypatch, dtype, tolerance):
 
 def test_a_token_too_unlikely_for_float32_still_has_its_log_probability():
     head = Matrix(torch.tensor([[0.0], [-500.0]]))
-    assert logprobs.log_probabilities(torch.ones(2, 1), head, torch.tensor([1, 0]), 1.0).tolist() == [-500, 0]
+    assert logprobs.target_logprobs(torch.ones(2, 1), head, torch.tensor([1, 0]), 1.0).tolist() == [-500, 0]
 
 
 def test_dropout_is_off_while_training(random_models):
     backbone = Backbone(random_models["gpt2"], "float32")
     assert backbone.model.config.resid_pdrop > 0
-    policy, row = Policy.new(backbone, LoraSettings(), 0), Row(tiny.random_examples(2), backbone.device)
-    assert torch.equal(policy.log_probabilities(row), policy.log_probabilities(row))
+    policy, row = Policy.new(backbone, LoraConfig(), 0), PackedBatch(tiny.random_examples(2), backbone.device)
+    assert torch.equal(policy.logprobs(row), policy.logprobs(row))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import transformers as hf
 from peft.tuners import lora
 from safetensors.torch import load_file, save_file
 
-from packtrain.config.sections import LoraSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.errors import BadInput, Failure
 from packtrain.models import full_finetune
 from packtrain.models.backbone import Backbone
@@ -21,7 +21,7 @@ PROBE = list(range(5, 25))
 
 
 def merged(base, tmp_path, targets=None):
-    tiny.disturb(Policy.new(Backbone(base, "float32"), LoraSettings(targets=targets), 0)).save(tmp_path / "adapter")
+    tiny.disturb(Policy.new(Backbone(base, "float32"), LoraConfig(targets=targets), 0)).save(tmp_path / "adapter")
     return merge(base, tmp_path / "adapter", tmp_path / "merged", PROBE), tmp_path / "merged"
 
 
@@ -163,7 +163,7 @@ def test_config_and_tokenizer_files_are_the_bases_own(tmp_path):
     base = tiny.save_model("llama", tmp_path / "base")
     edit_config(base, lambda old: {key: old[key] for key in old.keys() - {"rope_parameters"}} | {"rope_theta": 5e5})
     _, folder = merged(base, tmp_path)
-    write_prompting(folder, "a template", tiny.END, [2, 0], SamplingSettings(40, 0.6))
+    write_prompting(folder, "a template", tiny.END, [2, 0], SamplingConfig(40, 0.6))
     for name in ("config.json", "tokenizer.json"):
         assert (folder / name).read_bytes() == (base / name).read_bytes()
     old, new = (json.loads((place / "tokenizer_config.json").read_text()) for place in (base, folder))
@@ -199,7 +199,7 @@ def test_missing_weights_are_not_made_up(tmp_path):
 
 def test_a_lost_adapter_is_noticed_though_rounding_would_hide_it(tmp_path, monkeypatch):
     base = tiny.save_model("llama", tmp_path / "base", torch.bfloat16)
-    policy = Policy.new(Backbone(base, "float32"), LoraSettings(), 0)
+    policy = Policy.new(Backbone(base, "float32"), LoraConfig(), 0)
     for weight in policy.parameters():
         weight.data += 5e-4
     policy.save(tmp_path / "adapter")

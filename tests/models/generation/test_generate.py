@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from packtrain.config.sections import LoraSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation import generate as generation
@@ -19,15 +19,15 @@ ENDS = list(range(0, tiny.VOCABULARY, 9))  # so many that answers end at all sor
 
 
 def samples(policy, temperature=0.7, seed=0):
-    return generate(policy, PROMPTS, SamplingSettings(12, temperature), ENDS, [seed])
+    return generate(policy, PROMPTS, SamplingConfig(12, temperature), ENDS, [seed])
 
 
 def test_cold_sampling_equals_greedy_generate(any_model, tmp_path):
-    policy = tiny.disturb(Policy.new(Backbone(any_model, "float32"), LoraSettings(), 0))
+    policy = tiny.disturb(Policy.new(Backbone(any_model, "float32"), LoraConfig(), 0))
     policy.save(tmp_path)
     model = plain.load(any_model, tmp_path)
     ends = [plain.greedy_answer(model, PROMPTS[at], 2 * at + 1, None)[-1] for at in range(4)]
-    drawn = generate(policy, PROMPTS, SamplingSettings(12, 1e-5), ends, [0])
+    drawn = generate(policy, PROMPTS, SamplingConfig(12, 1e-5), ends, [0])
     for prompt, item in zip(PROMPTS, drawn, strict=True):
         assert item.ids == plain.greedy_answer(model, prompt, 12, ends)
         assert item.finished == (item.ids[-1] in ends)
@@ -48,7 +48,7 @@ def test_sampling_uses_the_distribution_that_training_does(causal_model, tmp_pat
     drawn, model = samples(Policy(Backbone(folder, "float32"))), plain.load(causal_model)
     assert drawn == samples(Policy(Backbone(causal_model, "float32")))
     for prompt, item in zip(PROMPTS, drawn, strict=True):
-        plain.assert_close(torch.tensor(item.log_probabilities), plain.log_probabilities(model, prompt, item.ids, 0.7))
+        plain.assert_close(torch.tensor(item.logprobs), plain.logprobs(model, prompt, item.ids, 0.7))
 
 
 @pytest.mark.parametrize("slots", [1, 2, 5])
@@ -87,7 +87,7 @@ def test_inverse_cdf_gives_each_token_its_share():
 
 
 def test_a_diverged_model_is_not_sampled(llama):
-    policy = Policy.new(Backbone(llama, "float32"), LoraSettings(), 0)
+    policy = Policy.new(Backbone(llama, "float32"), LoraConfig(), 0)
     policy.parameters()[0].data.fill_(float("nan"))
     with pytest.raises(Failure, match="not finite"):
         samples(policy)

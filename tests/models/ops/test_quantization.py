@@ -9,7 +9,7 @@ import torch
 from peft import PeftModel
 from transformers import BitsAndBytesConfig
 
-from packtrain.config.sections import LoraSettings, SamplingSettings
+from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.distributed import hardware
 from packtrain.evaluation.generate import quantization_to_fit
 from packtrain.models.backbone import Backbone
@@ -39,21 +39,21 @@ def dequantized(folder, kind, adapter):
 def test_training_and_decoding_equal_those_on_the_dequantized_weights(family, kind, random_models, tmp_path, capsys):
     backbone, batch = Backbone(random_models[family], "float32", kind), tiny.random_examples(5, answers=(1, 4))
     assert "Warning" not in capsys.readouterr().err
-    policy = tiny.disturb(Policy.new(backbone, LoraSettings(targets=backbone.adapters.layers), 0))
+    policy = tiny.disturb(Policy.new(backbone, LoraConfig(targets=backbone.adapters.layers), 0))
     policy.save(tmp_path)
     reference = dequantized(random_models[family], kind, tmp_path)
-    expected = -plain.all_log_probabilities(reference, batch).mean()
+    expected = -plain.all_logprobs(reference, batch).mean()
     expected.backward()
     assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected.item(), abs=1e-4)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(reference))
-    (drawn,) = generate(policy, [[5, 6, 7]], SamplingSettings(4, 1.0), [], [0])
-    plain.assert_close(torch.tensor(drawn.log_probabilities), plain.log_probabilities(reference, [5, 6, 7], drawn.ids))
+    (drawn,) = generate(policy, [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
+    plain.assert_close(torch.tensor(drawn.logprobs), plain.logprobs(reference, [5, 6, 7], drawn.ids))
 
 
 @pytest.mark.parametrize(("kind", "bytes_a_weight"), [("int8", 1), ("nf4", 0.5)])
 def test_no_widened_weight_is_held_or_kept_for_the_backward_pass(llama, kind, bytes_a_weight):
     backbone, saved = Backbone(llama, "bfloat16", kind), []
-    sizes, policy = backbone.sizes, Policy.new(backbone, LoraSettings(rank=1), 0)
+    sizes, policy = backbone.sizes, Policy.new(backbone, LoraConfig(rank=1), 0)
     held = sum(weight.nbytes for weight in backbone.model.parameters() if not weight.is_floating_point())
     assert Fast.LAYERS in backbone.engine.paths and held == bytes_a_weight * sizes.layers * sizes.layer_weights
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.shape) or tensor, lambda it: it):

@@ -19,7 +19,7 @@ from safetensors.torch import load_file
 from packtrain import process
 from packtrain.plan.schema import Plan
 from packtrain.runtime.execute import execute
-from packtrain.runtime.run_status import Journal
+from packtrain.runtime.run_status import RunStatus
 from packtrain.store.location import Location
 from packtrain_pipelines import pod
 from packtrain_pipelines.pod import worker
@@ -123,7 +123,7 @@ def test_sixteen_gpus_are_placed_on_both_nodes_and_success_leaves_nothing(new_ru
     kubelet.write(nodes[1], "the last line")
     uri = run.succeed(nodes)
     assert step.ends(0).count("[node 1] the last line\n") == 1
-    result = Journal(run.plan.folder).status("sft").result
+    result = RunStatus(run.plan.folder).status("sft").result
     assert (result.uri, result.reused, result.metrics) == (uri, False, {"steps": 7})
     assert run.leaves_nothing()
 
@@ -219,7 +219,7 @@ def test_it_says_what_the_pods_wait_for_and_stopping_the_run_leaves_nothing(new_
     step = run.start()
     step.says("is pending: 0/3 nodes are available")
     step.says("The Job cannot make a pod: exceeded quota: team")
-    eventually(lambda: Journal(run.plan.folder).status("sft").progress.startswith("waiting. "))
+    eventually(lambda: RunStatus(run.plan.folder).status("sft").progress.startswith("waiting. "))
     run.change_workflow(shutdown="Stop")
     step.signal(signal.SIGTERM)
     step.ends(143)

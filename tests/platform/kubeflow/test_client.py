@@ -10,7 +10,7 @@ import pytest
 
 from packtrain.errors import BadInput
 from packtrain.runtime.execute import StepResult
-from packtrain.runtime.run_status import Journal
+from packtrain.runtime.run_status import RunStatus
 from packtrain.runtime.summary import Summary
 from packtrain.store.location import Location
 from packtrain_pipelines.kubeflow import connection
@@ -137,7 +137,7 @@ def test_wait_tells_a_deleted_run_from_an_ingress_without_its_server(kubeflow, s
 def test_wait_shows_progress_once_and_outlasts_its_token(kubeflow, server, bucket, monkeypatch):
     def on_run(run):
         folder = Location.of(bucket) / "runs" / run["run_id"]
-        Journal(folder).note_progress("sft", "running. sft: 5/10")
+        RunStatus(folder).note_progress("sft", "running. sft: 5/10")
         server.token = "another"
         summary = Summary(status="succeeded", steps={"sft": StepResult(uri="adapter", reused=False, metrics={})})
         threading.Timer(1, summary.save, [folder]).start()
@@ -177,7 +177,7 @@ def test_a_private_authority_is_trusted_once_it_is_named(packtrain, schema, serv
 
 def test_wait_tells_the_bad_input_that_a_pod_found(kubeflow, server, bucket):
     def on_run(run):
-        journal = Journal(Location.of(bucket) / "runs" / run["run_id"])
+        journal = RunStatus(Location.of(bucket) / "runs" / run["run_id"])
         journal.note("plan", BadInput("Mend it."))
         journal.summarise().save(journal.run_folder)
 

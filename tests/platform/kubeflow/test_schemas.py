@@ -9,7 +9,7 @@ import pytest
 
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.kubeflow.pipelines import build, package
-from packtrain_pipelines.submission.platform import Job
+from packtrain_pipelines.submission.platform import RunSpec
 from tests import servers
 from tests.platform.kubeflow.test_components import own_pipeline
 
@@ -41,7 +41,7 @@ def test_every_package_made_with_no_version_is_read_whole(packtrain, schemas):
 )
 def test_what_a_newer_server_is_given_is_known_only_to_newer_schemas(tmp_path, version, with_deadline, field):
     file = tmp_path / "package.yaml"
-    file.write_text(package(build(Job.general("sft", Cluster(kfp_version=version)), with_deadline)))
+    file.write_text(package(build(RunSpec.general("sft", Cluster(kfp_version=version)), with_deadline)))
     assert f'has no field named "{field}"' in refusal(OLDEST, file)
     assert refusal(NEWEST, file) == ""
 

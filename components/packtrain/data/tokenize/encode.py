@@ -8,7 +8,7 @@ from itertools import chain
 
 from packtrain.data import leakage
 from packtrain.data.dataset import TEXT_PAIRS, Item, example_item, prompt_item
-from packtrain.data.mixture import Hand
+from packtrain.data.mixture import SplitAssignment
 from packtrain.data.records import Passage, Question
 from packtrain.data.splits import Split
 from packtrain.data.tokenize.chat_template import Template
@@ -27,7 +27,7 @@ class Packed:
     tokens: Counter[str] = field(default_factory=Counter)  # `all`, and `unknown` to the tokenizer
 
 
-def pack(template: Template, max_length: int, hands: Sequence[Hand]) -> Packed:
+def pack(template: Template, max_length: int, hands: Sequence[SplitAssignment]) -> Packed:
     packed = Packed()
     examples: defaultdict[Split, list[tuple[Example, int]]] = defaultdict(list)
     for hand in hands:
@@ -66,7 +66,7 @@ def _append_or_continue(examples: list[tuple[Example, int]], example: Example, c
         examples.append((example, copies))
 
 
-def _add_keys(hand: Hand, packed: Packed) -> None:
+def _add_keys(hand: SplitAssignment, packed: Packed) -> None:
     for key in sorted({dealt.record.key for split, dealt in hand.splits.items() if not split.held_out}):
         packed.additions[leakage.TRAINED_KEYS] += leakage.entry(hand.identity, key)
     if tested := hand.splits.get(split := Split("evaluate", held_out=True)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from packtrain.data.dataset import ShardWriter
 from packtrain.data.leakage import TRAINED_KEYS
-from packtrain.data.mixture import Dealt, Hand, Mixture
+from packtrain.data.mixture import Dealt, Mixture, SplitAssignment
 from packtrain.data.records import Passage
 from packtrain.data.splits import Split
 from packtrain.data.tokenize.chat_template import Template
@@ -56,9 +56,9 @@ def prepare(mixture: Mixture, template: Template, max_length: int, output: Path,
     return Prepared({str(split): writers[split].size for split in sorted(writers)}, dict(shortened))
 
 
-def _batches(hands: Iterable[Hand]) -> Iterator[list[Hand]]:
+def _batches(hands: Iterable[SplitAssignment]) -> Iterator[list[SplitAssignment]]:
     """A conversation stays in one, where its turns can be joined, unless it is very large."""
-    batch: list[Hand] = []
+    batch: list[SplitAssignment] = []
     size = 0
     for hand in hands:
         if size >= BATCH_CHARACTERS * (16 if batch and hand.conversation == batch[-1].conversation else 1):

@@ -12,7 +12,7 @@ from typing import TypeVar
 import torch
 
 from packtrain.distributed import collectives
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 
 LANES = 2
 MAX_IMBALANCE = 1.12  # past this, a lane that stands idle costs more than lanes gain
@@ -22,10 +22,10 @@ Result = TypeVar("Result")
 
 def count(device: torch.device) -> int:
     """Ranks share the cores out already, and a sharded model takes one pass at a time."""
-    return LANES if device.type == "cpu" and torch.get_num_threads() >= LANES and collectives.count() == 1 else 1
+    return LANES if device.type == "cpu" and torch.get_num_threads() >= LANES and collectives.world_size() == 1 else 1
 
 
-def compute_rows(compute: Callable[[Row], Result], rows: Sequence[Row]) -> Iterator[tuple[int, Result]]:
+def compute_rows(compute: Callable[[PackedBatch], Result], rows: Sequence[PackedBatch]) -> Iterator[tuple[int, Result]]:
     """Each row's index and result. All rows must use the same adapter."""
     with_gradients = torch.is_grad_enabled()
 
@@ -41,7 +41,7 @@ def compute_rows(compute: Callable[[Row], Result], rows: Sequence[Row]) -> Itera
         yield from _lanes().map(in_lane, abreast)
 
 
-def map_rows(compute: Callable[[Row], Result], rows: Sequence[Row]) -> list[Result]:
+def map_rows(compute: Callable[[PackedBatch], Result], rows: Sequence[PackedBatch]) -> list[Result]:
     """The results in the rows' order."""
     results = dict(compute_rows(compute, rows))
     return [results[index] for index in range(len(rows))]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from packtrain.distributed import hardware
-from packtrain.distributed.fsdp import Shards
+from packtrain.distributed.fsdp import ShardedModel
 from packtrain.models.engine import forward_fused
 from packtrain.models.engine.forward_hf import Stock
 from packtrain.models.engine.forward_padded import Unpacked
@@ -56,7 +56,7 @@ def worth_packing(model: Any) -> bool:
 
 class Engine:
     def __init__(
-        self, model: Any, family: Family, dtype: torch.dtype, frozen: bool = True, shards: Shards | None = None
+        self, model: Any, family: Family, dtype: torch.dtype, frozen: bool = True, shards: ShardedModel | None = None
     ) -> None:
         self.model, self.family, self.dtype, self.sizes = model, family, dtype, Sizes.of(model)
         self.device: torch.device = model.device

@@ -27,7 +27,7 @@ class Place(NamedTuple):
 START = Place(0, 0)
 
 
-class Row:
+class PackedBatch:
     """One micro-batch. Each example is its prompt and then its answers, which all continue the prompt."""
 
     def __init__(self, examples: Sequence[Example], device: torch.device, place: Place = START) -> None:
@@ -62,7 +62,7 @@ class Row:
 
 
 def _learnt(for_each_token: list[int], example: Example) -> list[int]:
-    for start, stop in reversed(example.unlearnt):
+    for start, stop in reversed(example.masked_spans):
         for_each_token = for_each_token[:start] + for_each_token[stop:]
     return for_each_token
 
@@ -74,25 +74,25 @@ def pack(
     lanes: int = 1,
     in_order: bool = True,
     place: Place = START,
-) -> list[Row]:
+) -> list[PackedBatch]:
     """Rows of up to `budget` tokens, as even as can be, and as many for each lane. A longer example has its own."""
-    items, rows = list(examples), list[Row]()
+    items, rows = list(examples), list[PackedBatch]()
     tokens = [example.tokens for example in items]
     wanted = lanes * math.ceil(len(fill(tokens, budget, in_order)) / lanes)
     for group in fill_evenly(tokens, wanted, budget, in_order):
-        rows.append(Row([items[index] for index in group], device, place))
+        rows.append(PackedBatch([items[index] for index in group], device, place))
         place = place.after(rows[-1].examples)
     return rows
 
 
 def own_examples(batch: Sequence[Example], in_order: bool) -> tuple[list[Example], Place]:
     """This rank's share of the tokens, and if they are `in_order`, where it begins."""
-    indices = collectives.own_share([example.tokens for example in batch], in_order)
+    indices = collectives.local_indices([example.tokens for example in batch], in_order)
     return [batch[index] for index in indices], START.after(batch[: indices[0]]) if in_order and indices else START
 
 
-def idle_row(device: torch.device) -> Row:
-    return Row([Example([0], [[0]])], device)
+def dummy_batch(device: torch.device) -> PackedBatch:
+    return PackedBatch([Example([0], [[0]])], device)
 
 
 def divide(examples: Iterable[Example], budget: int) -> Iterator[Example]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from packtrain.errors import BadInput, first_line, is_out_of_memory
 from packtrain.models.engine.engine import Engine
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.hf.families import OTHER
 from packtrain.models.ops.attention import Tokens
 from packtrain.types import Example
@@ -20,7 +20,7 @@ _PLAIN_LAYERS = {"full_attention", "sliding_attention"}
 
 def require_causal(engine: Engine) -> None:
     """Even the plainest pass needs a forward that runs, and in which no token sees a later one."""
-    row = Row([Example([1], [[2, 3, 4, 5]]), Example([1], [[2, 6, 7, 8]])], engine.device)
+    row = PackedBatch([Example([1], [[2, 3, 4, 5]]), Example([1], [[2, 6, 7, 8]])], engine.device)
     try:
         first, second = engine.unpacked.states(row.examples, row.before_targets).chunk(2)
     except Exception as error:  # each model has its own kinds
@@ -58,7 +58,7 @@ def in_packed_rows(engine: Engine) -> str | None:
 
 @torch.enable_grad()
 def _across_examples(engine: Engine) -> str | None:
-    row, embedded = Row([Example([1], [[2, 3]]), Example([4], [[5, 6]])], engine.device), list[Tensor]()
+    row, embedded = PackedBatch([Example([1], [[2, 3]]), Example([4], [[5, 6]])], engine.device), list[Tensor]()
     tokens, embedding = (
         Tokens(row.ids, row.positions, engine.attention(row.segments)),
         engine.model.get_input_embeddings(),

@@ -14,7 +14,7 @@ from torch import Tensor
 from packtrain.errors import BadInput, first_line
 from packtrain.models.engine import probes
 from packtrain.models.engine.engine import Engine, Fast
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.static_batching import answer_together
 from packtrain.models.hf.families import OTHER
 from packtrain.models.ops import logprobs
@@ -92,8 +92,8 @@ class _Probe:
             return [chance.randrange(engine.sizes.vocabulary) for _ in range(count)]
 
         self._engine, self._plain = engine, Results()
-        self._row = Row([Example(ids(4), [ids(3)]), Example(ids(3), [ids(2), ids(4)])], engine.device)
-        self._prompts = Row([Example(ids(2)), Example(ids(4))], engine.device)
+        self._row = PackedBatch([Example(ids(4), [ids(3)]), Example(ids(3), [ids(2), ids(4)])], engine.device)
+        self._prompts = PackedBatch([Example(ids(2)), Example(ids(4))], engine.device)
 
     def check_of(self, path: Fast) -> Callable[[], str | None]:
         """Asked for before the path is switched on, to note what it must give. The check tells what is wrong."""
@@ -120,10 +120,12 @@ class _Probe:
     def _check_cache(self) -> str | None:
         prompts = [example.prompt for example in self._prompts.examples]
         drawn = answer_together(self._engine, prompts, [[0.5] * DECODED_TOKENS] * len(prompts), 1.0, [])
-        row = Row([Example(ids, [item.ids]) for ids, item in zip(prompts, drawn, strict=True)], self._engine.device)
+        row = PackedBatch(
+            [Example(ids, [item.ids]) for ids, item in zip(prompts, drawn, strict=True)], self._engine.device
+        )
         states = self._engine.unpacked.states(row.examples, row.before_targets)
-        expected = logprobs.log_probabilities(states, self._engine.head, row.targets, 1.0).cpu()
-        found = torch.tensor([item.log_probabilities for item in drawn]).flatten()
+        expected = logprobs.target_logprobs(states, self._engine.head, row.targets, 1.0).cpu()
+        found = torch.tensor([item.logprobs for item in drawn]).flatten()
         return self._difference({"log-probabilities": found}, {"log-probabilities": expected})
 
     def _unpacked(self) -> Results:
@@ -131,7 +133,7 @@ class _Probe:
         continued = [Example(item.prompt, [item.prompt[-1:] * DECODED_TOKENS]) for item in self._prompts.examples]
         return {
             "states": unpacked.states(row.examples, row.before_targets),
-            "decoded states": unpacked.states(continued, Row(continued, self._engine.device).answer_ends),
+            "decoded states": unpacked.states(continued, PackedBatch(continued, self._engine.device).answer_ends),
         }
 
     def _packed(self, window: int | None = None) -> Results:

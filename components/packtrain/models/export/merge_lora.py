@@ -11,7 +11,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor
 
-from packtrain.config.sections import SamplingSettings
+from packtrain.config.sections import SamplingConfig
 from packtrain.errors import Failure
 from packtrain.models import full_finetune
 from packtrain.models.export.lazy_model import StoredModel, Weights
@@ -70,7 +70,7 @@ def round_fairly(weight: Tensor, stored_format: torch.dtype, generator: torch.Ge
 
 
 def write_prompting(
-    folder: Path, chat_template: Any, eos_token: str, end_ids: Sequence[int], sampling: SamplingSettings
+    folder: Path, chat_template: Any, eos_token: str, end_ids: Sequence[int], sampling: SamplingConfig
 ) -> None:
     """Make transformers and vLLM prompt, sample and stop as training and evaluation did."""
     if isinstance(chat_template, dict):

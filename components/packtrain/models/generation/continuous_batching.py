@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import SamplingSettings
+from packtrain.config.sections import SamplingConfig
 from packtrain.distributed.hardware import send
 from packtrain.models.engine.cpu_threads import map_rows
-from packtrain.models.engine.packing import Row
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.sampling import Sample, sample
 from packtrain.models.heads import Policy
 from packtrain.models.ops import logprobs
@@ -19,7 +19,7 @@ from packtrain.types import Example
 
 class Slots:
     def __init__(
-        self, policy: Policy, count: int, longest_prompt: int, settings: SamplingSettings, end_ids: Sequence[int]
+        self, policy: Policy, count: int, longest_prompt: int, settings: SamplingConfig, end_ids: Sequence[int]
     ) -> None:
         self._policy, self._settings, self._end_ids = policy, settings, end_ids
         engine, self._device = policy.backbone.engine, policy.backbone.device
@@ -72,7 +72,7 @@ class Slots:
         kinds = [numbers.setdefault(tuple(prompt), len(numbers)) for prompt in prompts]
         homes = [slots[kinds.index(number)] for number in range(len(numbers))]
 
-        def fill(row: Row) -> Tensor:
+        def fill(row: PackedBatch) -> Tensor:
             lengths = [example.tokens for example in row.examples]
             owners = [homes[row.first_example + index] for index, length in enumerate(lengths) for _ in range(length)]
             attend = self._cache.filling(backbone.engine.attention(row.segments), on_device(owners), row.positions)

@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 import torch
 
-from packtrain.config.sections import SamplingSettings
+from packtrain.config.sections import SamplingConfig
 from packtrain.distributed import collectives
 from packtrain.errors import Failure
 from packtrain.models.engine.engine import Fast
@@ -30,7 +30,7 @@ _LIMITS = 2**31  # their random numbers' stream, which is no copy's
 def generate(
     policy: Policy,
     prompts: Sequence[list[int]],
-    settings: SamplingSettings,
+    settings: SamplingConfig,
     end_ids: Sequence[int],
     seed: Sequence[int],
     on_answer: Callable[[], None] = lambda: None,
@@ -50,7 +50,9 @@ def generate(
         return [samples[first : first + copies] for first in range(0, len(samples), copies)]
 
     return list(
-        chain.from_iterable(collectives.spread(answer, [len(prompt) + settings.max_new_tokens for prompt in prompts]))
+        chain.from_iterable(
+            collectives.map_over_ranks(answer, [len(prompt) + settings.max_new_tokens for prompt in prompts])
+        )
     )
 
 
@@ -63,7 +65,7 @@ def _answer_all(sampler: "_Sampler", indices: list[int], largest: int, on_answer
         waiting = deque(index for index in indices if index not in answers)
         method = sampler.in_slots if backbone.engine.packs else sampler.in_lockstep
         for index, answer in method(waiting, slot_count()):
-            if not math.isfinite(sum(answer.log_probabilities)):
+            if not math.isfinite(sum(answer.logprobs)):
                 raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
             answers[index] = answer
             on_answer()
@@ -79,7 +81,7 @@ def _answer_all(sampler: "_Sampler", indices: list[int], largest: int, on_answer
 class _Sampler:
     policy: Policy
     prompts: Sequence[list[int]]
-    settings: SamplingSettings
+    settings: SamplingConfig
     end_ids: Sequence[int]
     seed: Sequence[int]
     copies: int  # of each of `prompts`, one after another

@@ -10,7 +10,7 @@ from packtrain.distributed import hardware
 
 class Sample(NamedTuple):
     ids: list[int]  # with the end token, if it finished
-    log_probabilities: list[float]
+    logprobs: list[float]
     finished: bool
 
 

@@ -27,7 +27,7 @@ def chunk_tokens(hidden: Tensor) -> int:
     return CPU_CHUNK_TOKENS if hardware.on_cpu(hidden) else GPU_CHUNK_TOKENS
 
 
-def log_probabilities(hidden: Tensor, head: Operation, targets: Tensor, temperature: float) -> Tensor:
+def target_logprobs(hidden: Tensor, head: Operation, targets: Tensor, temperature: float) -> Tensor:
     """hidden: [tokens, width]; targets: [tokens]. Returns [tokens]."""
     size = chunk_tokens(hidden)
     chunks = zip(hidden.split(size), targets.split(size), strict=True)
