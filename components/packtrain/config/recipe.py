@@ -48,9 +48,9 @@ class Source(Config):
     use: tuple[Literal[Stage, "dpo", "distill"], ...] | None = bounded(None, min_length=1)
     """The [stages that it feeds](../data.md#splits), or `evaluate` alone. `null` is all that it can."""
     format: Format | None = None
-    """Its [layout](../layouts.md). `null` is recognised from the fields."""
+    """Its [layout](../formats.md). `null` is recognised from the fields."""
     columns: dict[str, str | None] | tuple[str, ...] | None = None
-    """[Role → field](../layouts.md#fields), or as a list the header that a table lacks."""
+    """[Role → field](../formats.md#fields), or as a list the header that a table lacks."""
     group: str | None = bounded(None, min_length=1)
     """A field, such as a ticket or a customer, whose rows stay on one side of the split."""
     weight: float | None = bounded(None, gt=0, le=1000)
@@ -58,7 +58,7 @@ class Source(Config):
     limit: int | None = bounded(None, gt=0)
     """Its first so many rows, in its paths' order. Of a dump or flat OpenAssistant file, questions, once read."""
     min_score: float | None = None
-    """For [rated answers](../layouts.md#rated-answers). `null` is the mean of its scores."""
+    """For [rated answers](../formats.md#rated-answers). `null` is the mean of its scores."""
     split: str | None = bounded(None, min_length=1)
     """Of a [dataset in the hub's shape](../data.md#the-hugging-face-hub). `null` is `train`."""
     subset: str | None = bounded(None, min_length=1)

@@ -33,7 +33,7 @@ def imitated(found):
 
 
 def test_the_page_on_layouts_has_a_true_example_of_each(tmp_path):
-    page = (Path(__file__).parents[3] / "docs/layouts.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/formats.md").read_text()
     examples = dict(re.findall(r"^\| `([\w-]+)` \| `([{<].*?)` \|", page, re.MULTILINE))
     assert examples.keys() == set(get_args(Format))
     for layout, row in examples.items():
