@@ -61,7 +61,7 @@ class Trial:
     def uploaded_recipe(self, *settings):
         """The URI of the recipe, once it is in the store with its data and its model."""
         recipe = load_recipe(str(self.recipe), assignments=[f"name={self.name}", *settings])
-        return Staging(str(self.store)).form(recipe, str(self.recipe), None, self_contained=False).recipe
+        return Staging(str(self.store)).run_parameters(recipe, str(self.recipe), None, self_contained=False).recipe
 
     def form(self, *settings):
         """What to type into a ready package's."""

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from packtrain.store.location import Location
-from packtrain_pipelines.submission.parameters import Form
+from packtrain_pipelines.submission.parameters import RunParameters
 
 ROOT = Path(__file__).parents[2]
 READY, OWN = re.findall(r"```python\n(.*?)```", (ROOT / "docs/kubeflow.md").read_text(), re.DOTALL)
@@ -63,7 +63,7 @@ def test_the_ready_pipeline_from_python(trial, execute):
 
 def test_a_pipeline_of_ones_own(trial, execute):
     recipe = trial.uploaded_recipe("pipeline=sft")
-    data = Form(recipe=recipe).load_recipe().data[0].uri
+    data = RunParameters(recipe=recipe).load_recipe().data[0].uri
     trial.cluster_file()
     start = f"import kfp; kfp.Client().create_run_from_pipeline_func(fine_tune, {{'store': {str(trial.store)!r}}})"
     script = USERS_COMPONENTS.format(image=trial.cluster_settings["image"], data=data) + OWN + start
@@ -74,7 +74,7 @@ def test_a_pipeline_of_ones_own(trial, execute):
 
 
 def test_the_notebook(trial, execute):
-    uploaded = Form(recipe=trial.uploaded_recipe()).load_recipe()
+    uploaded = RunParameters(recipe=trial.uploaded_recipe()).load_recipe()
     smaller = f"model={uploaded.model} max_length=64 sft.max_steps=2 judge.max_steps=2 dpo.max_steps=2"
     smaller += " evaluate.prompts=8 evaluate.max_new_tokens=8"
     cluster = yaml.safe_dump(yaml.safe_load(trial.cluster_file().read_text()))

@@ -4,7 +4,7 @@ from pathlib import Path
 import kfp
 
 from packtrain.plan.graph import steps_of
-from packtrain_pipelines.submission.parameters import Form
+from packtrain_pipelines.submission.parameters import RunParameters
 from tests.platform.kubeflow.kfp_server import KfpServer, Schema
 
 CELLS = json.loads((Path(__file__).parents[2] / "examples/kubeflow.ipynb").read_text())["cells"]
@@ -29,4 +29,4 @@ def test_the_notebook_submits_the_whole_dpo_pipeline(assets, tmp_path, monkeypat
     spec = run["pipeline_spec"]["pipeline_spec"]
     assert len(spec["root"]["dag"]["tasks"]) == len(("check-image", "plan", *steps_of("dpo")))
     assert {each["container"]["image"] for each in spec["deploymentSpec"]["executors"].values()} == {names["IMAGE"]}
-    assert Form(recipe="dpo", **run["runtime_config"]["parameters"]).load_recipe().dpo.beta == 0.2
+    assert RunParameters(recipe="dpo", **run["runtime_config"]["parameters"]).load_recipe().dpo.beta == 0.2

@@ -23,8 +23,8 @@ class Argo:
         self._api = client.CustomObjectsApi(connection)
         self._namespace, self._ui = cluster.namespace or default_namespace, host
 
-    def submit(self, job: RunSpec) -> Run:
-        metadata = self._create("workflows", templates.workflow(job))["metadata"]
+    def submit(self, run_spec: RunSpec) -> Run:
+        metadata = self._create("workflows", templates.workflow(run_spec))["metadata"]
         name = metadata["name"]
         watch = f"argo watch --namespace {self._namespace} {name}"
         return Run(metadata["uid"], name, f"{self._ui}/workflows/{self._namespace}/{name}" if self._ui else watch)
@@ -43,8 +43,8 @@ class Argo:
     def cancel(self, run: Run) -> None:
         self._call("patch", "workflows", run.name, {"spec": {"shutdown": "Stop"}})
 
-    def schedule(self, job: RunSpec, cron: Cron) -> Scheduled:
-        wanted, name = templates.cron_workflow(job, cron), object_name(job.name)
+    def schedule(self, run_spec: RunSpec, cron: Cron) -> Scheduled:
+        wanted, name = templates.cron_workflow(run_spec, cron), object_name(run_spec.name)
         present = self._call("get", "cronworkflows", name)
         if not present:
             self._create("cronworkflows", wanted)

@@ -17,7 +17,7 @@ from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.pod_spec import POD_SECURITY, Object, without_empty
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH, Placement, image_checks, step_placement
 from packtrain_pipelines.submission.cron import Cron
-from packtrain_pipelines.submission.parameters import DESCRIPTIONS, SHIELD, Form
+from packtrain_pipelines.submission.parameters import DESCRIPTIONS, ESCAPE_PREFIX, RunParameters
 from packtrain_pipelines.submission.platform import RunSpec, object_name
 
 GROUP, VERSION = "argoproj.io", "v1alpha1"
@@ -37,33 +37,39 @@ _RETRY_UNLESS_OVERDUE = {
 _HELPER_FOUND = f"workflow.outputs.parameters.{_HELPER}"
 
 
-def workflow_template(job: RunSpec) -> Object:
-    return _object("WorkflowTemplate", job, _spec(job), name=object_name(job.name))
+def workflow_template(run_spec: RunSpec) -> Object:
+    return _object("WorkflowTemplate", run_spec, _spec(run_spec), name=object_name(run_spec.name))
 
 
-def workflow(job: RunSpec) -> Object:
-    return _object("Workflow", job, _spec(job), generateName=f"{object_name(job.name)}-")
+def workflow(run_spec: RunSpec) -> Object:
+    return _object("Workflow", run_spec, _spec(run_spec), generateName=f"{object_name(run_spec.name)}-")
 
 
-def cron_workflow(job: RunSpec, cron: Cron) -> Object:
+def cron_workflow(run_spec: RunSpec, cron: Cron) -> Object:
     spec = {
         "schedules": [str(cron)],
         "timezone": cron.zone.key,
         "concurrencyPolicy": "Forbid",
         "startingDeadlineSeconds": 0,  # a time that was missed is not made up for
-        "workflowSpec": _spec(job),
+        "workflowSpec": _spec(run_spec),
     }
-    return _object("CronWorkflow", job, spec, name=object_name(job.name))
+    return _object("CronWorkflow", run_spec, spec, name=object_name(run_spec.name))
 
 
-def _object(kind: str, job: RunSpec, spec: Object, **naming: str) -> Object:
-    metadata = without_empty(**naming, namespace=job.cluster.namespace, labels={"app.kubernetes.io/name": "packtrain"})
+def _object(kind: str, run_spec: RunSpec, spec: Object, **naming: str) -> Object:
+    metadata = without_empty(
+        **naming, namespace=run_spec.cluster.namespace, labels={"app.kubernetes.io/name": "packtrain"}
+    )
     return {"apiVersion": f"{GROUP}/{VERSION}", "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def _spec(job: RunSpec) -> Object:
-    cluster, steps, checks = job.cluster, steps_of(job.pipeline), image_checks(job.pipeline, job.cluster)
-    values = job.form.to_send() | {"image": cluster.image}
+def _spec(run_spec: RunSpec) -> Object:
+    cluster, steps, checks = (
+        run_spec.cluster,
+        steps_of(run_spec.pipeline),
+        image_checks(run_spec.pipeline, run_spec.cluster),
+    )
+    values = run_spec.params.escaped() | {"image": cluster.image}
     parameters = [
         {"name": name, "description": description} | ({"value": values[name]} if name in values else {})
         for name, description in DESCRIPTIONS.items()
@@ -71,9 +77,9 @@ def _spec(job: RunSpec) -> Object:
     templates = [
         _main(list(checks)),
         *(_check_image(name, placement, cluster) for name, placement in checks.items()),
-        _plan(job),
+        _plan(run_spec),
         _graph(steps),
-        *(_step(step, job) for step in steps),
+        *(_step(step, run_spec) for step in steps),
         _exit(cluster),
         _finish(checks[CHECK_IMAGE], cluster),
     ]
@@ -124,22 +130,22 @@ def _task(name: str, needs: tuple[str, ...], plan: str) -> Object:
     return without_empty(name=name, template=name, dependencies=list(needs), arguments=arguments)
 
 
-def _plan(job: RunSpec) -> Object:
-    arguments = [*(_as_text(field.name) for field in fields(Form)), f"--pipeline={job.pipeline}", _RUN]
-    return _working(PLAN, arguments, job) | {"outputs": {"parameters": [output("uri")]}}
+def _plan(run_spec: RunSpec) -> Object:
+    arguments = [*(_as_text(field.name) for field in fields(RunParameters)), f"--pipeline={run_spec.pipeline}", _RUN]
+    return _working(PLAN, arguments, run_spec) | {"outputs": {"parameters": [output("uri")]}}
 
 
-def _step(step: Step, job: RunSpec) -> Object:
+def _step(step: Step, run_spec: RunSpec) -> Object:
     outputs: Object = {"parameters": [output("uri"), output("metrics")]}
-    if step.component == "evaluate" and job.cluster.argo_artifacts:
+    if step.component == "evaluate" and run_spec.cluster.argo_artifacts:
         outputs["artifacts"] = [{"name": "report", "path": f"{OUTPUTS}/{REPORT}", "archive": {"none": {}}}]
-    template = _working(step.name, ["--plan={{inputs.parameters.plan}}"], job)
+    template = _working(step.name, ["--plan={{inputs.parameters.plan}}"], run_spec)
     return template | {"inputs": _PLAN_INPUT, "outputs": outputs}
 
 
-def _working(name: str, arguments: list[str], job: RunSpec) -> Object:
-    fields = pod([name, *arguments, f"--outputs={OUTPUTS}"], step_placement(name, job.cluster), job.cluster)
-    retried = retry_strategy(job.cluster.retries)
+def _working(name: str, arguments: list[str], run_spec: RunSpec) -> Object:
+    fields = pod([name, *arguments, f"--outputs={OUTPUTS}"], step_placement(name, run_spec.cluster), run_spec.cluster)
+    retried = retry_strategy(run_spec.cluster.retries)
     return {"name": name, "retryStrategy": retried, "podSpecPatch": helpers_patch(_HELPER_FOUND), **fields}
 
 
@@ -170,4 +176,4 @@ def _finish(placement: Placement, cluster: Cluster) -> Object:
 
 def _as_text(parameter: str) -> str:
     """Encoded by the controller, so that neither it nor Kubernetes expands what was typed."""
-    return f"--{parameter}={SHIELD}{{{{=sprig.b64enc(workflow.parameters['{parameter}'])}}}}"
+    return f"--{parameter}={ESCAPE_PREFIX}{{{{=sprig.b64enc(workflow.parameters['{parameter}'])}}}}"

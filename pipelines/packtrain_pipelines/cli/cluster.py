@@ -54,13 +54,13 @@ def compile_package(
     """Write a KFP package or an Argo WorkflowTemplate. What is given becomes the defaults of its form."""
     with reporting_failure():
         loaded = load_recipe(recipe, data or (), model, assignments or ())
-        job = _job(loaded, recipe, store, until, load_cluster(cluster), self_contained=True)
+        run_spec = _run_spec(loaded, recipe, store, until, load_cluster(cluster), self_contained=True)
         if target is Target.argo:
-            _write(output, dump_yaml(templates.workflow_template(job)))
+            _write(output, dump_yaml(templates.workflow_template(run_spec)))
         else:
             from packtrain_pipelines.kubeflow.pipelines import build, package
 
-            _write(output, package(build(job)))
+            _write(output, package(build(run_spec)))
 
 
 def submit(
@@ -80,7 +80,7 @@ def submit(
         loaded, settings = load_recipe(recipe, data or (), model, assignments or ()), load_cluster(cluster)
         store = _check_complete(loaded, store)
         platform = _connect(target, settings, host)
-        run = platform.submit(_job(loaded, recipe, store, until, settings, self_contained=False))
+        run = platform.submit(_run_spec(loaded, recipe, store, until, settings, self_contained=False))
         print(f"Run:    {run.link}", flush=True)
         if wait:
             steps = [step.name for step in steps_for(loaded, until)]
@@ -118,18 +118,20 @@ def schedule(
         if local := next((source.uri for source in loaded.data if is_only_here(source.uri)), None):
             where = "on this machine" if is_local(local) else "a URL whose login or query may be a secret"
             raise BadInput(f"{local} is {where}, so a schedule would never see it change: give an s3:// URI.")
-        job = _job(loaded, recipe, _check_complete(loaded, store), until, settings, self_contained=bool(output))
+        run_spec = _run_spec(
+            loaded, recipe, _check_complete(loaded, store), until, settings, self_contained=bool(output)
+        )
         if output:
-            _write(output, _schedule_text(target, job, times))
+            _write(output, _schedule_text(target, run_spec, times))
         else:
-            change, paused = _connect(target, settings, host).schedule(job, times)
+            change, paused = _connect(target, settings, host).schedule(run_spec, times)
             state = (
                 "It is paused." if paused else f"Next run: {times.next_time(datetime.now(UTC)):%a %Y-%m-%d %H:%M %Z}."
             )
-            print(f"{change} the schedule {object_name(job.name)}. {state}")
+            print(f"{change} the schedule {object_name(run_spec.name)}. {state}")
 
 
-def _job(
+def _run_spec(
     recipe: Recipe, origin: str, store: str | None, until: str | None, cluster: Cluster, self_contained: bool
 ) -> RunSpec:
     steps_for(recipe, until)  # refuses an unknown step
@@ -140,7 +142,9 @@ def _job(
         say(f"The store {store} is a local folder, which only pods that have it mounted can use.")
     if "image" not in cluster.model_fields_set and not self_contained:
         say(f"The cluster file names no `image`, so the nodes must have {DEFAULT_IMAGE} already.")
-    return RunSpec(recipe.name, recipe.pipeline, Staging(store).form(recipe, origin, until, self_contained), cluster)
+    return RunSpec(
+        recipe.name, recipe.pipeline, Staging(store).run_parameters(recipe, origin, until, self_contained), cluster
+    )
 
 
 def _check_complete(recipe: Recipe, store: str | None) -> str:
@@ -171,12 +175,12 @@ def _change_schedule(platform: Platform, name: str, pause: bool, delete: bool) -
     print(f"{'Deleted' if delete else 'Paused' if pause else 'Resumed'} the schedule {object_name(name)}.")
 
 
-def _schedule_text(target: Target, job: RunSpec, cron: Cron) -> str:
+def _schedule_text(target: Target, run_spec: RunSpec, cron: Cron) -> str:
     if target is Target.argo:
-        return dump_yaml(templates.cron_workflow(job, cron))
+        return dump_yaml(templates.cron_workflow(run_spec, cron))
     from packtrain_pipelines.kubeflow.schedules import posted_schedule
 
-    return json.dumps(posted_schedule(job, cron), indent=2) + "\n"
+    return json.dumps(posted_schedule(run_spec, cron), indent=2) + "\n"
 
 
 def _write(file: Path, text: str) -> None:

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from packtrain.plan.graph import PLAN, steps_of
 from packtrain_pipelines.cluster import STEP_POOLS, Cluster, Pool
-from packtrain_pipelines.submission.parameters import shield
+from packtrain_pipelines.submission.parameters import escape
 
 CHECK_IMAGE, FINISH = "check-image", "finish"  # the pods before and after the steps
 JOB_VARIABLE, POD_VARIABLE, NAMESPACE_VARIABLE = "PACKTRAIN_JOB", "PACKTRAIN_POD", "PACKTRAIN_NAMESPACE"
@@ -51,7 +51,7 @@ def step_placement(step: str, cluster: Cluster, pool_name: str | None = None) ->
     settings = JobSettings.of(step, cluster, pool_name or STEP_POOLS[step])
     # Workers with no image of their own take this pod's, which then must not be the CPU pool's.
     image = cluster.pools.cpu.image if settings.pool_keys.get("image") else None
-    return small_placement(cluster, image)._replace(env={JOB_VARIABLE: shield(settings.model_dump_json(), True)})
+    return small_placement(cluster, image)._replace(env={JOB_VARIABLE: escape(settings.model_dump_json(), True)})
 
 
 def image_checks(pipeline: str, cluster: Cluster) -> dict[str, Placement]:

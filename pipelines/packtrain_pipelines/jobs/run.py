@@ -21,7 +21,7 @@ from packtrain_pipelines.jobs.placement import NAMESPACE_VARIABLE, POD_VARIABLE
 
 
 @dataclass(frozen=True)
-class InCluster:
+class InClusterClient:
     api: Api
     pod_name: str
 

@@ -38,11 +38,14 @@ class Kubeflow:
                 raise BadInput("This Kubeflow has several users: set the cluster file's `namespace` to your profile.")
             self._cluster = cluster.model_copy(update={"kfp_version": self._client.version()})
 
-    def submit(self, job: RunSpec) -> Run:
-        name = f"{job.name} {datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
-        given = {"service_account": self._cluster.service_account, "runtime_config": {"parameters": job.form.to_send()}}
+    def submit(self, run_spec: RunSpec) -> Run:
+        name = f"{run_spec.name} {datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
+        given = {
+            "service_account": self._cluster.service_account,
+            "runtime_config": {"parameters": run_spec.params.escaped()},
+        }
         with talking(self._host):
-            body = without_empty(display_name=name, **given) | self._what_to_run(job)
+            body = without_empty(display_name=name, **given) | self._what_to_run(run_spec)
             run_id = self._client.request("POST", "v2beta1/runs", body)["run_id"]
         query = f"?ns={quote(self._namespace)}" if self._namespace else ""
         return Run(run_id, name, f"{self._host or '/pipeline'}/{query}#/runs/details/{run_id}")
@@ -62,12 +65,12 @@ class Kubeflow:
         with talking(self._host):
             self._client.request("POST", f"v2beta1/runs/{run.id}:terminate")
 
-    def schedule(self, job: RunSpec, cron: Cron) -> Scheduled:
+    def schedule(self, run_spec: RunSpec, cron: Cron) -> Scheduled:
         """KFP cannot change a recurring run, so a new one takes the old one's place."""
-        body = schedule_body(job, cron)
+        body = schedule_body(run_spec, cron)
         with talking(self._host):
-            old = self._schedules(job.name)
-            body |= self._what_to_run(job, ignored_account(self._cluster))
+            old = self._schedules(run_spec.name)
+            body |= self._what_to_run(run_spec, ignored_account(self._cluster))
             paused = any(schedule["status"] == "DISABLED" for schedule in old)
             stamp = f"Made by packtrain schedule ({_hash(json.dumps(body, sort_keys=True))})."
             if [schedule.get("description") for schedule in old] == [stamp]:
@@ -102,11 +105,11 @@ class Kubeflow:
                 return Workflow(json.loads(manifest))
         return None
 
-    def _what_to_run(self, job: RunSpec, service_account: str = "") -> Object:
-        general = RunSpec.general(job.pipeline, self._cluster)
+    def _what_to_run(self, run_spec: RunSpec, service_account: str = "") -> Object:
+        general = RunSpec.general(run_spec.pipeline, self._cluster)
         text = package(build(general, self._cluster.kfp_is_at_least(17), service_account))
         version = self._upload(text, object_name(general.name))
-        experiment = self._client.create_experiment(object_name(job.name), namespace=self._namespace)
+        experiment = self._client.create_experiment(object_name(run_spec.name), namespace=self._namespace)
         return {"experiment_id": experiment.experiment_id, "pipeline_version_reference": version}
 
     def _upload(self, text: str, name: str) -> Object:

@@ -12,7 +12,7 @@ from packtrain.plan.graph import PLAN, Step, steps_of
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, image_checks, step_placement
 from packtrain_pipelines.kubeflow import components
-from packtrain_pipelines.kubeflow.placement import place_ours
+from packtrain_pipelines.kubeflow.placement import configure_packtrain_task
 from packtrain_pipelines.submission.parameters import DESCRIPTIONS
 from packtrain_pipelines.submission.platform import RunSpec, object_name
 
@@ -28,16 +28,16 @@ def general_pipeline(pipeline: str) -> Any:
     return build(RunSpec.general(pipeline, Cluster()))
 
 
-def build(job: RunSpec, with_deadline: bool = False, service_account: str = "") -> Any:
-    """The job's values are the form's defaults.
+def build(run_spec: RunSpec, with_deadline: bool = False, service_account: str = "") -> Any:
+    """The run's parameters are the form's defaults.
 
     `with_deadline` is only for a server that is known to be 2.17 or later: an older one would drop the whole platform
     document without a word. `service_account` is for a schedule whose server would ignore it.
     """
-    cluster, defaults = job.cluster, job.form.to_send() | {"image": job.cluster.image}
+    cluster, defaults = run_spec.cluster, run_spec.params.escaped() | {"image": run_spec.cluster.image}
 
     def run(*parameters: Any) -> None:
-        _add_tasks(job.pipeline, cluster, dict(zip(DESCRIPTIONS, parameters, strict=True)), service_account)
+        _add_tasks(run_spec.pipeline, cluster, dict(zip(DESCRIPTIONS, parameters, strict=True)), service_account)
 
     # KFP reads a pipeline's form from its function's signature and docstring.
     keyword, required = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
@@ -47,10 +47,10 @@ def build(job: RunSpec, with_deadline: bool = False, service_account: str = "") 
     run.__signature__ = inspect.Signature(form)  # type: ignore[attr-defined]
     described = "".join(f"    {name}: {description}\n" for name, description in DESCRIPTIONS.items())
     run.__doc__ = (
-        f"Train with packtrain: {', '.join(step.name for step in steps_of(job.pipeline))}.\n\nArgs:\n{described}"
+        f"Train with packtrain: {', '.join(step.name for step in steps_of(run_spec.pipeline))}.\n\nArgs:\n{described}"
     )
     config = dsl.PipelineConfig(active_deadline_seconds=cluster.deadline_seconds) if with_deadline else None
-    pipeline = dsl.pipeline(run, name=object_name(job.name), pipeline_config=config)
+    pipeline = dsl.pipeline(run, name=object_name(run_spec.name), pipeline_config=config)
     for name, task in pipeline.pipeline_spec.root.dag.tasks.items():
         if name in _VERDICT_TASKS:  # a `dsl.If` would hide the task in a box
             task.trigger_policy.condition = _VERDICT_TASKS[name]
@@ -71,14 +71,14 @@ def _add_tasks(pipeline: str, cluster: Cluster, form: dict[str, Any], service_ac
     account = {"service_account": service_account} if service_account else {}
     started = [_named(components.check_image, name)(**account) for name in checks]
     for task, placement in zip(started, checks.values(), strict=True):
-        place_ours(task, placement, cluster, image)
+        configure_packtrain_task(task, placement, cluster, image)
 
     plan = components.plan(**form, run=dsl.PIPELINE_JOB_ID_PLACEHOLDER, pipeline=pipeline, skip_unchanged=False)
-    place_ours(plan.after(*started), step_placement(PLAN, cluster), cluster, image)
+    configure_packtrain_task(plan.after(*started), step_placement(PLAN, cluster), cluster, image)
     tasks = _add_steps(steps_of(pipeline), cluster, plan.output, image)
     for name in _VERDICT_TASKS if "promote" in tasks else ():
         decision = {key: tasks["promote"].outputs[key] for key in ("verdict", "reason")}
-        place_ours(_named(components.show_verdict, name)(**decision), checks[CHECK_IMAGE], cluster, image)
+        configure_packtrain_task(_named(components.show_verdict, name)(**decision), checks[CHECK_IMAGE], cluster, image)
 
 
 def _add_steps(steps: list[Step], cluster: Cluster, plan: Any, image: Any) -> dict[str, dsl.PipelineTask]:
@@ -88,7 +88,7 @@ def _add_steps(steps: list[Step], cluster: Cluster, plan: Any, image: Any) -> di
         component = _named(getattr(components, step.component), step.name)
         which = {"step": step.name} if "step" in component.component_spec.inputs else {}
         tasks[step.name] = component(plan=before[0].outputs["plan"] if before else plan, **which).after(*before[1:])
-        place_ours(tasks[step.name], step_placement(step.name, cluster), cluster, image)
+        configure_packtrain_task(tasks[step.name], step_placement(step.name, cluster), cluster, image)
     return tasks
 
 

@@ -45,9 +45,13 @@ def configure(*tasks: dsl.PipelineTask, cluster: str | Path | None = None, pool:
         component = task.component_spec.name
         has_our_image = task.container_spec and task.container_spec.image == DEFAULT_IMAGE
         if has_our_image and component in _STEP_COMPONENTS.values():
-            place_ours(task, step_placement(_step_of(task, settings), settings, pool), settings, settings.image)
+            configure_packtrain_task(
+                task, step_placement(_step_of(task, settings), settings, pool), settings, settings.image
+            )
         elif has_our_image and component in _OTHER_COMPONENTS:
-            place_ours(task, small_placement(settings, settings.pools.cpu.image), settings, settings.image)
+            configure_packtrain_task(
+                task, small_placement(settings, settings.pools.cpu.image), settings, settings.image
+            )
         else:
             _place(task, settings.pool(pool or "cpu"), settings, lambda name: name)
             _add_retries(task, settings)
@@ -65,7 +69,7 @@ def _step_of(task: dsl.PipelineTask, cluster: Cluster) -> str:
     return steps[0]
 
 
-def place_ours(task: dsl.PipelineTask, placement: Placement, cluster: Cluster, image: Any) -> None:
+def configure_packtrain_task(task: dsl.PipelineTask, placement: Placement, cluster: Cluster, image: Any) -> None:
     _place(task, placement.pool, cluster, hidden_name)
     for name, value in placement.env.items():
         task.set_env_variable(name, value)

@@ -14,24 +14,26 @@ from packtrain_pipelines.submission.platform import RunSpec, object_name
 _SET_BY_THE_SERVER = ("recurring_run_id", "created_at", "updated_at", "status", "error", "namespace")
 
 
-def schedule_body(job: RunSpec, cron: Cron) -> Object:
+def schedule_body(run_spec: RunSpec, cron: Cron) -> Object:
     """All but its pipeline and its experiment, which gives the namespace: a standalone server refuses to be told."""
     return without_empty(
-        display_name=object_name(job.name),
-        service_account=job.cluster.service_account,
+        display_name=object_name(run_spec.name),
+        service_account=run_spec.cluster.service_account,
         trigger={"cron_schedule": {"cron": _kfp_cron(cron)}},
         mode="ENABLE",
         max_concurrency="1",
         no_catchup=True,
-        runtime_config={"parameters": job.form.to_send()},
+        runtime_config={"parameters": run_spec.params.escaped()},
     )
 
 
-def posted_schedule(job: RunSpec, cron: Cron) -> Object:
+def posted_schedule(run_spec: RunSpec, cron: Cron) -> Object:
     """The body to post to /apis/v2beta1/recurringruns, with the pipeline in it."""
-    general = build(RunSpec.general(job.pipeline, job.cluster), service_account=ignored_account(job.cluster))
+    general = build(
+        RunSpec.general(run_spec.pipeline, run_spec.cluster), service_account=ignored_account(run_spec.cluster)
+    )
     pipeline, platform = yaml.safe_load_all(package(general))
-    return schedule_body(job, cron) | {"pipeline_spec": {"pipeline_spec": pipeline, "platform_spec": platform}}
+    return schedule_body(run_spec, cron) | {"pipeline_spec": {"pipeline_spec": pipeline, "platform_spec": platform}}
 
 
 def ignored_account(cluster: Cluster) -> str:

@@ -9,18 +9,18 @@ from packtrain.runtime.summary import Summary
 from packtrain_pipelines import pod
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH
 from packtrain_pipelines.pod import worker
-from packtrain_pipelines.pod.environment import as_a_pod
+from packtrain_pipelines.pod.environment import pod_process
 from packtrain_pipelines.pod.outputs import Outputs, save_parameters
-from packtrain_pipelines.submission.parameters import Form, unshield
+from packtrain_pipelines.submission.parameters import RunParameters, unescape
 
-_FORM_KEYS = [field.name for field in fields(Form)]
+_PARAMETER_NAMES = [field.name for field in fields(RunParameters)]
 
 
 def main() -> None:
     given = _parse_arguments()
-    form = {key: getattr(given, key) for key in _FORM_KEYS}
+    params = {key: getattr(given, key) for key in _PARAMETER_NAMES}
     if given.worker:
-        _work(given, form)
+        _work(given, params)
     elif given.step == CHECK_IMAGE:
         pod.check_image()
         save_parameters(given.outputs, {"helper": given.helper})
@@ -28,7 +28,7 @@ def main() -> None:
         summary = pod.finish(given.store, given.run, given.recipe, given.name, given.status == "Succeeded")
         save_parameters(given.outputs, _result_parameters(summary))
     elif given.step == PLAN:
-        Outputs(pod.plan(form, given.run, given.pipeline)).save(given.outputs)
+        Outputs(pod.plan(params, given.run, given.pipeline)).save(given.outputs)
     else:
         pod.step(given.step, given.plan).save(given.outputs)
 
@@ -36,7 +36,7 @@ def main() -> None:
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="packtrain-step", description="Run one step in a pod. Internal to packtrain.")
     parser.add_argument("step")
-    for key in (*_FORM_KEYS, "pipeline", "run", "plan", "status", "leader", "helper"):
+    for key in (*_PARAMETER_NAMES, "pipeline", "run", "plan", "status", "leader", "helper"):
         parser.add_argument(f"--{key}", default="")
     parser.add_argument("--worker", action="store_true", help="this is a pod of the step's Job")
     for key in ("gpus", "nodes", "node"):
@@ -45,12 +45,12 @@ def _parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _work(given: argparse.Namespace, form: dict[str, str]) -> None:
-    with as_a_pod(worker=True):
+def _work(given: argparse.Namespace, params: dict[str, str]) -> None:
+    with pod_process(worker=True):
         if given.step == PLAN:
-            worker.write_plan(Form.received(**form), given.run, unshield(given.pipeline))
+            worker.write_plan(RunParameters.unescaped(**params), given.run, unescape(given.pipeline))
         else:
-            worker.work_on(given.step, unshield(given.plan), given.gpus, given.nodes, given.node, given.leader)
+            worker.work_on(given.step, unescape(given.plan), given.gpus, given.nodes, given.node, given.leader)
 
 
 def _result_parameters(summary: Summary) -> dict[str, str]:

@@ -21,13 +21,13 @@ from packtrain_pipelines.jobs.placement import POD_VARIABLE
 from packtrain_pipelines.submission.parameters import refuse_signed
 
 if TYPE_CHECKING:
-    from packtrain_pipelines.jobs.run import InCluster
+    from packtrain_pipelines.jobs.run import InClusterClient
 
 TERMINATION_LOG = Path("/dev/termination-log")
 
 
 @contextmanager
-def as_a_pod(worker: bool = False) -> Iterator[None]:
+def pod_process(worker: bool = False) -> Iterator[None]:
     """A worker's cause is read from its log. The platform's own pod leaves it where Argo shows it, and reads it."""
     restore_hidden()
     process.quiet_libraries()
@@ -57,16 +57,16 @@ def under_kfp() -> bool:
     return "KFP_POD_NAME" in os.environ
 
 
-def in_cluster() -> "InCluster | None":
+def in_cluster() -> "InClusterClient | None":
     """None under `kfp.local`, and in a task that was not given to `configure`."""
     if POD_VARIABLE not in os.environ:
         return None
-    from packtrain_pipelines.jobs.run import InCluster  # with the kubernetes client, which takes a second
+    from packtrain_pipelines.jobs.run import InClusterClient  # with the kubernetes client, which takes a second
 
-    return InCluster.of_this_pod()
+    return InClusterClient.of_this_pod()
 
 
-def checked_store(uri: str) -> Location:
+def open_store(uri: str) -> Location:
     refuse_signed(uri)
     store = Location.of(uri)
     in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ

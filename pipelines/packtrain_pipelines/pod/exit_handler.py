@@ -9,24 +9,24 @@ from packtrain.runtime.run_status import RunStatus
 from packtrain.runtime.summary import Summary
 from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import Workflow
-from packtrain_pipelines.pod.environment import as_a_pod, checked_store, in_cluster, run_name
-from packtrain_pipelines.submission.parameters import Form
+from packtrain_pipelines.pod.environment import in_cluster, open_store, pod_process, run_name
+from packtrain_pipelines.submission.parameters import RunParameters
 
 
 def finish(store: str, run: str, recipe: str = "", name: str = "", succeeded: bool = False) -> Summary:
     """A failure here is only told, so as not to hide how the run went. `succeeded` is the platform's view."""
-    with as_a_pod():
+    with pod_process():
         try:
-            return close(Form.received(store=store, recipe=recipe, name=name), run_name(run), succeeded)
+            return close(RunParameters.unescaped(store=store, recipe=recipe, name=name), run_name(run), succeeded)
         except (Failure, OSError) as error:
             say(f"Error: {error}")
             return Summary(error=str(error))
 
 
-def close(form: Form, run: str, succeeded: bool = False) -> Summary:
-    workflow = _leave_the_cluster(form.store or "", run)  # first, and without the store, which may be what is down
+def close(params: RunParameters, run: str, succeeded: bool = False) -> Summary:
+    workflow = _leave_the_cluster(params.store or "", run)  # first, and without the store, which may be what is down
     try:
-        store = checked_store(form.store or "")
+        store = open_store(params.store or "")
         journal = RunStatus(store / "runs" / run)
         summary = journal.summarise(succeeded, workflow.cause if workflow else None)
         is_first = journal.claim_closing()
@@ -35,7 +35,7 @@ def close(form: Form, run: str, succeeded: bool = False) -> Summary:
         summary = Summary(run=run, error=f"The store cannot say how the run went. {error}")
     if summary.status != "succeeded" and workflow and workflow.is_cancelled:
         summary.cancel()
-    say(summary.outcome(close_run(summary, store, _name_on(form), announce=is_first) or ""))
+    say(summary.outcome(close_run(summary, store, _name_on(params), announce=is_first) or ""))
     return summary
 
 
@@ -51,8 +51,8 @@ def _leave_the_cluster(store: str, run: str) -> Workflow | None:
     return None
 
 
-def _name_on(form: Form) -> str | None:
+def _name_on(params: RunParameters) -> str | None:
     """For a run whose `plan` never got as far as saying."""
     with suppress(Failure, OSError):
-        return form.name or form.load_recipe().name
+        return params.name or params.load_recipe().name
     return None

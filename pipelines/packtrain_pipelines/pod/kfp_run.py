@@ -18,12 +18,12 @@ from packtrain_pipelines.jobs.job_spec import NO_SIDECAR
 from packtrain_pipelines.jobs.placement import FINISH, JobSettings
 
 if TYPE_CHECKING:
-    from packtrain_pipelines.jobs.run import InCluster
+    from packtrain_pipelines.jobs.run import InClusterClient
 
 _ON_EXIT = "packtrain-exit"
 
 
-def amend_run(cluster: "InCluster", settings: JobSettings, exit_arguments: list[str] | None) -> None:
+def amend_run(cluster: "InClusterClient", settings: JobSettings, exit_arguments: list[str] | None) -> None:
     def changes_to(workflow: Workflow) -> Object:
         wanted: Object = {"templates": [_retried(template) for template in workflow.spec["templates"]]}
         if exit_arguments:
@@ -37,7 +37,7 @@ def amend_run(cluster: "InCluster", settings: JobSettings, exit_arguments: list[
     cluster.change_workflow(changes_to)
 
 
-def use_account(cluster: "InCluster", account: str) -> None:
+def set_service_account(cluster: "InClusterClient", account: str) -> None:
     """The run's later pods get it."""
     cluster.change_workflow(
         lambda workflow: {} if workflow.spec.get("serviceAccountName") == account else {"serviceAccountName": account}
@@ -65,7 +65,7 @@ def _call(template: str) -> Object:
     return {"name": template, "template": template}
 
 
-def _exit_handler(cluster: "InCluster", settings: JobSettings, arguments: list[str]) -> Object:
+def _exit_handler(cluster: "InClusterClient", settings: JobSettings, arguments: list[str]) -> Object:
     """Its pod is like this one, which has shown that it can start."""
     pool = settings.pool(FINISH, Cluster()).small.model_copy(update={"image": None})
     spec = cluster.own_pod.spec_like([], pool)

@@ -20,10 +20,10 @@ from packtrain_pipelines.jobs.placement import JOB_VARIABLE, JobSettings
 from packtrain_pipelines.pod.environment import in_cluster, under_kfp
 from packtrain_pipelines.pod.kfp_run import amend_run
 from packtrain_pipelines.pod.worker import write_plan
-from packtrain_pipelines.submission.parameters import Form, shield, unshield
+from packtrain_pipelines.submission.parameters import RunParameters, escape, unescape
 
 if TYPE_CHECKING:
-    from packtrain_pipelines.jobs.run import InCluster
+    from packtrain_pipelines.jobs.run import InClusterClient
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 5, 120  # so that ten retries outlast an outage of ten minutes
 
@@ -33,39 +33,39 @@ Result = TypeVar("Result")
 
 
 class _Resources(Document):
-    """The form's `resources`, which `plan` leaves for the other steps' pods."""
+    """The run parameter `resources`, which `plan` leaves for the other steps' pods."""
 
     text: str
 
 
-class InPlace:
-    def retrying(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
+class InProcessRunner:
+    def with_retries(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
         return attempt()
 
-    def default_run(self, form: Form) -> str:
+    def default_run_name(self, params: RunParameters) -> str:
         """Name a run that was given no name. Empty: any new one will do."""
         return ""
 
-    def begin(self, exit_arguments: list[str] | None = None) -> None:
+    def begin_attempt(self, exit_arguments: list[str] | None = None) -> None:
         """Get ready for an attempt. `plan` gives the arguments of the run's exit handler."""
 
-    def plan(self, form: Form, run_folder: Location, pipeline: str) -> None:
-        write_plan(form, run_folder.name, pipeline)
+    def plan(self, params: RunParameters, run_folder: Location, pipeline: str) -> None:
+        write_plan(params, run_folder.name, pipeline)
 
     def step(self, plan: Plan, name: str) -> StepResult:
         return execute(plan, name)
 
-    def must_close_the_run(self) -> bool:
+    def is_terminated(self) -> bool:
         """Say, on SIGTERM, whether the run is ending with no exit handler."""
         return False
 
 
 @dataclass(frozen=True)
-class AsJob(InPlace):
-    cluster: "InCluster"
+class JobRunner(InProcessRunner):
+    cluster: "InClusterClient"
     settings: JobSettings
 
-    def retrying(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
+    def with_retries(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
         """The retries are ours, since no platform can tell a preemption from bad input on all its versions."""
         retries = self.settings.retries
         for number in range(retries):
@@ -80,31 +80,31 @@ class AsJob(InPlace):
                 time.sleep(pause)
         return attempt()
 
-    def default_run(self, form: Form) -> str:
+    def default_run_name(self, params: RunParameters) -> str:
         """Each attempt must come to the same name, or it would leave the run of the one before it to fail."""
         if not (workflow := self.cluster.workflow()):
             return ""
-        own = digest([workflow.manifest["metadata"]["uid"], form.to_send()])[:8]
+        own = digest([workflow.manifest["metadata"]["uid"], params.escaped()])[:8]
         return f"{workflow.created:%Y%m%d-%H%M%S}-{own}"
 
-    def begin(self, exit_arguments: list[str] | None = None) -> None:
+    def begin_attempt(self, exit_arguments: list[str] | None = None) -> None:
         workflow = self.cluster.workflow()
         if workflow and workflow.is_stopping:  # a Job made now would outlast the exit handler
             raise SystemExit(128 + signal.SIGTERM)
         if workflow and under_kfp():
             amend_run(self.cluster, self.settings, exit_arguments)
 
-    def plan(self, form: Form, run_folder: Location, pipeline: str) -> None:
-        parse_resources(form.resources)
-        (run_folder / _RESOURCES_FILE).write(_Resources(text=form.resources).encode())
-        given = form.to_send() | {"run": run_folder.name, "pipeline": shield(pipeline)}
+    def plan(self, params: RunParameters, run_folder: Location, pipeline: str) -> None:
+        parse_resources(params.resources)
+        (run_folder / _RESOURCES_FILE).write(_Resources(text=params.resources).encode())
+        given = params.escaped() | {"run": run_folder.name, "pipeline": escape(pipeline)}
         if failure := self._run(Work(run_folder, PLAN, [f"--{key}={value}" for key, value in given.items()])):
             raise failure
 
     def step(self, plan: Plan, name: str) -> StepResult:
         """A step that is reused gets no Job, and so asks for no GPU."""
         found = reuse(plan, name)
-        work = Work(plan.folder, name, [f"--plan={shield(str(plan.folder))}"], plan.fingerprints[name])
+        work = Work(plan.folder, name, [f"--plan={escape(str(plan.folder))}"], plan.fingerprints[name])
         if found:
             return found.model_copy(update={"reused": not self.cluster.clear_away(work)})
         failure = self._run(work)
@@ -112,7 +112,7 @@ class AsJob(InPlace):
             return made.model_copy(update={"reused": False})
         raise failure or Failure(f"The Job of `{name}` ended, but the store has no artifact from it.")
 
-    def must_close_the_run(self) -> bool:
+    def is_terminated(self) -> bool:
         return self.cluster.is_terminated()
 
     def _run(self, work: Work) -> Failure | None:
@@ -121,6 +121,10 @@ class AsJob(InPlace):
         return self.cluster.run_job(work, pool, self.settings.deadline_seconds)
 
 
-def runner() -> InPlace:
+def make_runner() -> InProcessRunner:
     cluster, settings = in_cluster(), os.environ.get(JOB_VARIABLE)
-    return AsJob(cluster, JobSettings.model_validate_json(unshield(settings))) if cluster and settings else InPlace()
+    return (
+        JobRunner(cluster, JobSettings.model_validate_json(unescape(settings)))
+        if cluster and settings
+        else InProcessRunner()
+    )

@@ -13,90 +13,92 @@ from packtrain.runtime.execute import StepResult
 from packtrain.runtime.run_status import RunStatus
 from packtrain.runtime.summary import describe
 from packtrain.store.location import Location
-from packtrain_pipelines.pod.environment import as_a_pod, checked_store, in_cluster, run_name
+from packtrain_pipelines.pod.environment import in_cluster, open_store, pod_process, run_name
 from packtrain_pipelines.pod.exit_handler import close
-from packtrain_pipelines.pod.kfp_run import use_account
+from packtrain_pipelines.pod.kfp_run import set_service_account
 from packtrain_pipelines.pod.outputs import Outputs
-from packtrain_pipelines.pod.runners import InPlace, runner
-from packtrain_pipelines.submission.parameters import Form, shield, unshield
+from packtrain_pipelines.pod.runners import InProcessRunner, make_runner
+from packtrain_pipelines.submission.parameters import RunParameters, escape, unescape
 
 Result = TypeVar("Result")
 
 
 def check_image(service_account: str = "") -> None:
     """That this runs at all is the check: its pod has a short deadline, which a step's cannot have."""
-    with as_a_pod():
+    with pod_process():
         if service_account and (cluster := in_cluster()):
-            use_account(cluster, service_account)
+            set_service_account(cluster, service_account)
         say("The image has started.")
 
 
 def plan(given: dict[str, str], run: str = "", pipeline: str = "", skip_unchanged: bool = True) -> str:
     """Give the plan's URI. One who names the pipeline gets nothing instead, if there is nothing to train."""
-    with as_a_pod():
-        form, doer = Form.received(**given), runner()
-        made = _plan(doer, form, run_name(run or doer.default_run(form)), pipeline)
+    with pod_process():
+        params, runner = RunParameters.unescaped(**given), make_runner()
+        made = _plan(runner, params, run_name(run or runner.default_run_name(params)), pipeline)
         if pipeline and skip_unchanged and made.reusable().keys() >= made.fingerprints.keys() - {"promote"}:
             say("Nothing has changed, so no other step needs a pod.")
             for done in made.steps:
-                _step(doer, made.folder, done.name)
+                _step(runner, made.folder, done.name)
             return ""
-        return shield(str(made.folder), quotes_too=True)  # Argo's condition pastes it between quotes
+        return escape(str(made.folder), quotes=True)  # Argo's condition pastes it between quotes
 
 
 def step(name: str, plan_uri: str) -> Outputs:
-    with as_a_pod():
-        return _step(runner(), Location.of(unshield(plan_uri)), name)
+    with pod_process():
+        return _step(make_runner(), Location.of(unescape(plan_uri)), name)
 
 
-def _plan(doer: InPlace, form: Form, run: str, pipeline: str) -> Plan:
-    sent, started = form.to_send(), time.monotonic()
+def _plan(runner: InProcessRunner, params: RunParameters, run: str, pipeline: str) -> Plan:
+    sent, started = params.escaped(), time.monotonic()
 
     def begin() -> Location:
-        doer.begin([*(f"--{key}={sent[key]}" for key in ("store", "recipe", "name")), f"--run={run}"])
-        return checked_store(form.store or "") / "runs" / run
+        runner.begin_attempt([*(f"--{key}={sent[key]}" for key in ("store", "recipe", "name")), f"--run={run}"])
+        return open_store(params.store or "") / "runs" / run
 
-    journal = RunStatus(doer.retrying(begin, lambda _state: None))
+    journal = RunStatus(runner.with_retries(begin, lambda _state: None))
 
     def attempt() -> Plan:
-        doer.begin()
+        runner.begin_attempt()
         journal.reopen()
-        form.refuse_secrets()  # before it is written into a Job
-        doer.plan(form, journal.run_folder, pipeline)
+        params.refuse_secrets()  # before it is written into a Job
+        runner.plan(params, journal.run_folder, pipeline)
         made = Plan.of_run(journal.run_folder)
         _note(journal, PLAN, StepResult.of_plan(made), started)
         return made
 
-    return _journaled(doer, journal, PLAN, attempt, form)
+    return _journaled(runner, journal, PLAN, attempt, params)
 
 
-def _step(doer: InPlace, run_folder: Location, name: str) -> Outputs:
+def _step(runner: InProcessRunner, run_folder: Location, name: str) -> Outputs:
     journal, started = RunStatus(run_folder), time.monotonic()
 
     def attempt() -> Outputs:
-        doer.begin()
+        runner.begin_attempt()
         made = Plan.of_run(run_folder)
         if name not in made.fingerprints and name in (later.name for later in steps_of(made.recipe.pipeline)):
             say(f"{name}: not needed for this run")
             return Outputs()
         journal.reopen()
-        result = doer.step(made, name)
+        result = runner.step(made, name)
         _note(journal, name, result, started)
         return Outputs.of(result, made)
 
-    return _journaled(doer, journal, name, attempt, Form(store=str(run_folder.parent.parent)))
+    return _journaled(runner, journal, name, attempt, RunParameters(store=str(run_folder.parent.parent)))
 
 
-def _journaled(doer: InPlace, journal: RunStatus, name: str, attempt: Callable[[], Result], form: Form) -> Result:
+def _journaled(
+    runner: InProcessRunner, journal: RunStatus, name: str, attempt: Callable[[], Result], params: RunParameters
+) -> Result:
     try:
-        return doer.retrying(attempt, lambda state: journal.note_progress(name, state))
+        return runner.with_retries(attempt, lambda state: journal.note_progress(name, state))
     except (Failure, OSError) as error:
         with suppress(Failure, OSError):  # the store itself may be the cause
             journal.note(name, as_failure(error))
         raise
     except SystemExit:  # SIGTERM
-        if doer.must_close_the_run():
-            close(form, journal.run_folder.name)
+        if runner.is_terminated():
+            close(params, journal.run_folder.name)
         raise
 
 

@@ -26,13 +26,13 @@ DESCRIPTIONS = {
     "image": "The packtrain image that the steps run in. It must be of the version that compiled this pipeline.",
 }
 
-SHIELD = "base64:"
+ESCAPE_PREFIX = "base64:"
 # Argo expands {{…}}, Kubernetes $(…) and $$, KFP [[…]], and kfp.local rewrites `python3`. None can be escaped on all.
 _EXPANDED = r"\{\{|\$|\[\[|python3"
 
 
 @dataclass(frozen=True)
-class Form:
+class RunParameters:
     data: str = ""  # never required, since KFP's UI would then refuse to leave it to the recipe
     store: str | None = None  # None: the form asks for it
     recipe: str = DEFAULT_RECIPE  # empty: only the defaults
@@ -43,11 +43,11 @@ class Form:
     resources: str = ""
 
     @classmethod
-    def received(cls, **values: str) -> Self:
-        return cls(**{key: unshield(value).strip() for key, value in values.items()})
+    def unescaped(cls, **values: str) -> Self:
+        return cls(**{key: unescape(value).strip() for key, value in values.items()})
 
-    def to_send(self) -> dict[str, str]:
-        return {key: shield(value) for key, value in asdict(self).items() if value is not None}
+    def escaped(self) -> dict[str, str]:
+        return {key: escape(value) for key, value in asdict(self).items() if value is not None}
 
     def refuse_secrets(self) -> None:
         """`settings` is left out: a system prompt may well hold a link."""
@@ -84,17 +84,19 @@ def split_field(name: str, text: str) -> list[str]:
         raise BadInput(f"`{name}` has a quote that is not closed: close it.") from None
 
 
-def shield(text: str, quotes_too: bool = False) -> str:
+def escape(text: str, quotes: bool = False) -> str:
     """Text that a platform would rewrite travels encoded. All other text stays readable."""
-    if re.search(_EXPANDED + r"|['\"\\]" * quotes_too, text):
-        return SHIELD + base64.b64encode(text.encode()).decode()
+    if re.search(_EXPANDED + r"|['\"\\]" * quotes, text):
+        return ESCAPE_PREFIX + base64.b64encode(text.encode()).decode()
     return text
 
 
-def unshield(text: str) -> str:
+def unescape(text: str) -> str:
     try:
-        while text.startswith(SHIELD):  # Argo's templates shield whatever they are given, shielded or not
-            text = base64.b64decode(text.removeprefix(SHIELD), validate=True).decode()
+        while text.startswith(ESCAPE_PREFIX):  # Argo's templates escape whatever they are given, escaped or not
+            text = base64.b64decode(text.removeprefix(ESCAPE_PREFIX), validate=True).decode()
     except ValueError:
-        raise BadInput(f"`{text}` begins with {SHIELD} and is not encoded text: type the value itself.") from None
+        raise BadInput(
+            f"`{text}` begins with {ESCAPE_PREFIX} and is not encoded text: type the value itself."
+        ) from None
     return text

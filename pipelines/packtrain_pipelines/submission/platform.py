@@ -8,20 +8,20 @@ from typing import Literal, NamedTuple, Protocol
 from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.submission.cron import Cron
-from packtrain_pipelines.submission.parameters import Form
+from packtrain_pipelines.submission.parameters import RunParameters
 
 
 @dataclass(frozen=True)
 class RunSpec:
     name: str  # the recipe's
     pipeline: str
-    form: Form
+    params: RunParameters
     cluster: Cluster
 
     @classmethod
     def general(cls, pipeline: str, cluster: Cluster) -> "RunSpec":
         """The one whose form asks for the store."""
-        return cls(pipeline, pipeline, Form(recipe=pipeline), cluster)
+        return cls(pipeline, pipeline, RunParameters(recipe=pipeline), cluster)
 
 
 class Run(NamedTuple):
@@ -41,13 +41,13 @@ class Scheduled(NamedTuple):
 
 
 class Platform(Protocol):
-    def submit(self, job: RunSpec) -> Run: ...
+    def submit(self, run_spec: RunSpec) -> Run: ...
 
     def state(self, run: Run) -> RunState: ...
 
     def cancel(self, run: Run) -> None: ...
 
-    def schedule(self, job: RunSpec, cron: Cron) -> Scheduled: ...
+    def schedule(self, run_spec: RunSpec, cron: Cron) -> Scheduled: ...
 
     def pause(self, name: str, paused: bool) -> bool:
         """False if there is no such schedule."""

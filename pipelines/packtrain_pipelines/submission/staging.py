@@ -19,7 +19,7 @@ from packtrain.store.documents import digest
 from packtrain.store.hf.pinned_model import is_hub_name, portable_files
 from packtrain.store.location import Location
 from packtrain_pipelines.recipes import is_built_in, load_recipe
-from packtrain_pipelines.submission.parameters import Form
+from packtrain_pipelines.submission.parameters import RunParameters
 
 
 def is_local(uri: str) -> bool:
@@ -38,13 +38,13 @@ class Staging:
 
     store: str | None
 
-    def form(self, recipe: Recipe, origin: str, until: str | None, self_contained: bool) -> Form:
+    def run_parameters(self, recipe: Recipe, origin: str, until: str | None, self_contained: bool) -> RunParameters:
         """`recipe` is `origin` under the command's flags. A self-contained form spells out a local recipe."""
         recipe = self._for_pods(recipe)
         if is_only_here(origin) and not is_built_in(origin):
             origin = "" if self_contained else self._upload_recipe(recipe)
         base = load_recipe(origin)
-        return Form(
+        return RunParameters(
             data="" if not recipe.data or recipe.data == base.data else _sources_line(recipe.data),
             store=self.store and (str(Location.of(self.store)) if is_local(self.store) else self.store),
             recipe=origin,

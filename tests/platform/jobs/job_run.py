@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from packtrain.plan.schema import as_read_by
-from packtrain_pipelines.submission.parameters import shield
+from packtrain_pipelines.submission.parameters import escape
 from tests.platform.compiled_pods import PODS_OF, main_of
 from tests.platform.expansion import by_argo
 from tests.platform.jobs.kubelet import INDEX, Cable, Container
@@ -39,9 +39,9 @@ class Run:
         pod, disk = copy.deepcopy(self.pods[name]), self.folder / f"{name}-{len(self.containers)}"
         pod["metadata"] |= {"name": disk.name, "ownerReferences": [self.owner]}
         pod["spec"]["serviceAccountName"] = "packtrain"
-        given = {"plan": shield(str(self.plan.folder), quotes_too=True)}
+        given = {"plan": escape(str(self.plan.folder), quotes=True)}
         if name in ("plan", "finish"):
-            given = {"store": shield(self.plan.store), "run": self.plan.run, "recipe": "sft", "name": "", "data": ""}
+            given = {"store": escape(self.plan.store), "run": self.plan.run, "recipe": "sft", "name": "", "data": ""}
         fill = _for_argo if self.target == "argo" else _for_kfp
         main_of(pod)["args"] = fill(main_of(pod)["args"], given | inputs, disk)
         return self.run(self.create(pod), dict(env, KUBECONFIG=str(self.folder / "kubeconfig")))

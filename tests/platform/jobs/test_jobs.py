@@ -24,7 +24,7 @@ from packtrain.store.location import Location
 from packtrain_pipelines import pod
 from packtrain_pipelines.pod import worker
 from packtrain_pipelines.pod.runners import FIRST_PAUSE_SECONDS
-from packtrain_pipelines.submission.parameters import shield, unshield
+from packtrain_pipelines.submission.parameters import escape, unescape
 from tests.platform.compiled_pods import FORMS_IMAGE, main_of
 from tests.platform.expansion import AWKWARD, by_kubernetes
 from tests.platform.jobs.job_run import Run
@@ -54,9 +54,9 @@ def new_plan(tmp_path_factory, random_models, demo_data):
         settings = f"seed={seed} max_length=64 precision=float32 sft.max_steps=3 sft.batch_size=8 sft.held_out=8"
         form = {"data": str(demo_data / "replies.jsonl"), "model": str(random_models["llama"]), "recipe": "sft"}
         with mock.patch.object(process, "unwind_on_sigterm"):  # this process is pytest's
-            uri = pod.plan(form | {"store": shield(str(store)), "settings": settings})
+            uri = pod.plan(form | {"store": escape(str(store)), "settings": settings})
             pod.step("prepare", uri)
-        return Plan.of_run(Location.of(unshield(uri)))
+        return Plan.of_run(Location.of(unescape(uri)))
 
     return make
 

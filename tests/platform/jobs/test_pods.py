@@ -12,7 +12,7 @@ from packtrain_pipelines.cluster.launcher_env import restore_hidden
 from packtrain_pipelines.jobs.job_spec import Work, job_for
 from packtrain_pipelines.jobs.own_pod import OwnPod
 from packtrain_pipelines.jobs.placement import JobSettings
-from packtrain_pipelines.submission.parameters import unshield
+from packtrain_pipelines.submission.parameters import unescape
 from tests.platform.compiled_pods import FORMS_IMAGE, PODS_OF, main_of
 from tests.platform.expansion import AWKWARD, by_kubernetes
 from tests.platform.waiting import eventually
@@ -65,7 +65,7 @@ def variables_of(pod):
 
 def worker_of(pod):
     step = pod["metadata"]["name"]
-    pool = JobSettings.model_validate_json(unshield(variables_of(pod)["PACKTRAIN_JOB"]["value"])).pool(step, Cluster())
+    pool = JobSettings.model_validate_json(unescape(variables_of(pod)["PACKTRAIN_JOB"]["value"])).pool(step, Cluster())
     own = OwnPod(pod | {"metadata": {"name": step, "uid": "1"}})
     template = job_for(Work(Location.of("run"), step, []), pool, own, 60)["spec"]["template"]
     return template | {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | {"name": step}}

@@ -16,7 +16,7 @@ from packtrain.store.location import Location
 from packtrain_pipelines.kubeflow import connection
 from packtrain_pipelines.recipes import load_recipe
 from packtrain_pipelines.submission import waiting
-from packtrain_pipelines.submission.parameters import Form
+from packtrain_pipelines.submission.parameters import RunParameters
 from tests.platform.kubeflow.kfp_server import KfpServer, Schema
 from tests.servers.proxy import self_signed
 
@@ -67,7 +67,7 @@ def test_a_standalone_kfp_needs_no_namespace_and_a_new_cluster_file_is_a_new_ver
 def test_a_local_recipe_its_data_and_its_model_reach_the_pods_through_the_store(kubeflow, server, tiny_recipe, bucket):
     uploads = [kubeflow("submit", tiny_recipe, "--store", bucket).stderr.count("Uploading") for _ in range(2)]
     assert uploads[0] > 3 and uploads[1] == 0
-    form = Form.received(**server.kept["runs"][0]["runtime_config"]["parameters"])
+    form = RunParameters.unescaped(**server.kept["runs"][0]["runtime_config"]["parameters"])
     local, sent = load_recipe(str(tiny_recipe)), form.load_recipe()
     assert all(uri.startswith(f"{bucket}/uploads/") for uri in (form.recipe, sent.model, *(s.uri for s in sent.data)))
     assert (sent.name, sent.ppo, sent.sft) == (local.name, local.ppo, local.sft)

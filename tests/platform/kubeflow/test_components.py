@@ -15,7 +15,7 @@ from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.jobs.placement import JobSettings
 from packtrain_pipelines.kubeflow import components, configure, stackllama
 from packtrain_pipelines.kubeflow.pipelines import package
-from packtrain_pipelines.submission.parameters import unshield
+from packtrain_pipelines.submission.parameters import unescape
 from tests.platform.expansion import AWKWARD
 from tools import generate
 
@@ -90,7 +90,7 @@ def test_a_users_own_pipeline_trains_on_the_data_of_an_upstream_task(outputs, bu
 
 def jobs_pool(container):
     (settings,) = (each["value"] for each in container["env"] if each["name"] == "PACKTRAIN_JOB")
-    return JobSettings.model_validate_json(unshield(settings)).pool("any", Cluster())
+    return JobSettings.model_validate_json(unescape(settings)).pool("any", Cluster())
 
 
 def test_one_call_gives_tasks_their_pools_secrets_and_retries(cluster_file):

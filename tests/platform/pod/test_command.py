@@ -16,8 +16,8 @@ from packtrain.store.location import Location
 from packtrain_pipelines import pod
 from packtrain_pipelines.argo.status import GAVE_UP
 from packtrain_pipelines.pod import environment
-from packtrain_pipelines.pod.runners import AsJob
-from packtrain_pipelines.submission.parameters import shield
+from packtrain_pipelines.pod.runners import JobRunner
+from packtrain_pipelines.submission.parameters import escape
 from tests.platform.expansion import AWKWARD
 from tests.platform.jobs.kubelet import bare_environment
 from tests.tracking.webhook_server import listening
@@ -26,7 +26,7 @@ from tests.tracking.webhook_server import listening
 @pytest.fixture
 def command(tmp_path, object_store):
     def run(step, env=object_store.env, **flags):
-        arguments = [f"--{name}={shield(value)}" for name, value in {"run": "one", **flags}.items()]
+        arguments = [f"--{name}={escape(value)}" for name, value in {"run": "one", **flags}.items()]
         line = ["packtrain-step", step, *arguments, f"--outputs={tmp_path}"]
         return subprocess.run(line, env=bare_environment() | env, cwd=tmp_path, capture_output=True, text=True)
 
@@ -162,8 +162,8 @@ def test_a_pod_whose_token_has_expired_leaves_the_retry_to_a_new_pod(in_process,
     assert ended.value.code == 1 and "has expired" in log.read_text() and GAVE_UP not in log.read_text()
     attempts = []
     with pytest.raises(Failure):
-        job = AsJob(None, SimpleNamespace(retries=10))
-        job.retrying(lambda: attempts.append(1) or Location.of(form["data"]).read(), print)
+        job = JobRunner(None, SimpleNamespace(retries=10))
+        job.with_retries(lambda: attempts.append(1) or Location.of(form["data"]).read(), print)
     assert len(attempts) == 1
 
 

@@ -18,7 +18,7 @@ from packtrain.errors import BadInput
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain_pipelines.cluster.config import known_keys, load_cluster, parse_resources
 from packtrain_pipelines.recipes import load_recipe
-from packtrain_pipelines.submission.parameters import Form, shield, unshield
+from packtrain_pipelines.submission.parameters import RunParameters, escape, unescape
 from packtrain_pipelines.submission.platform import object_name
 from packtrain_pipelines.submission.staging import Staging
 from tests.data.reading import read
@@ -30,7 +30,7 @@ TEXT = st.lists(st.sampled_from([*"{}$()[]'\"\\ #:,-é", "{{a}}", "$(A)", "pytho
 
 @given(TEXT)
 def test_text_comes_through_the_platforms_unchanged(text):
-    assert unshield(by_kubernetes(by_argo(shield(text), {"a": "expanded"}), {"A": "expanded"})) == text
+    assert unescape(by_kubernetes(by_argo(escape(text), {"a": "expanded"}), {"A": "expanded"})) == text
 
 
 @given(TEXT, st.sampled_from(["stackllama", "sft"]), st.sampled_from([1e-6, 0.5]), st.booleans())
@@ -39,14 +39,14 @@ def test_a_recipe_comes_through_the_form_unchanged(text, origin, rate, several):
     label = "'" + text.replace("'", "''") + "'"
     changes = [f"judge.label={label}", f"ppo.learning_rate={rate}", "lora.targets=[a, b]", "name='007'"]
     recipe = load_recipe(origin, data, "owner/model@v1", changes)
-    form = Staging("s3://bucket/store").form(recipe, origin, None, self_contained=True)
-    assert Form.received(**form.to_send()).load_recipe() == recipe
+    form = Staging("s3://bucket/store").run_parameters(recipe, origin, None, self_contained=True)
+    assert RunParameters.unescaped(**form.escaped()).load_recipe() == recipe
 
 
 @pytest.mark.parametrize(("origin", "full", "rate"), [("sft", True, 1e-4), ("pretrain", False, 5e-5), ("", True, 1e-4)])
 def test_a_rate_comes_through_the_form_though_its_default_follows_from_another_key(origin, full, rate):
     recipe = load_recipe(origin, ["s3://bucket/data"], assignments=[f"sft={{full: {full}, learning_rate: {rate}}}"])
-    form = Staging("s3://bucket/store").form(recipe, origin, None, self_contained=True)
+    form = Staging("s3://bucket/store").run_parameters(recipe, origin, None, self_contained=True)
     assert form.load_recipe().sft.learning_rate == rate
 
 
@@ -55,7 +55,7 @@ def test_dumps_of_one_name_are_uploaded_side_by_side(tmp_path):
         (tmp_path / site).mkdir()
         (tmp_path / site / "Posts.xml").write_text(f'<posts><row Id="1" PostTypeId="1" Body="{site}"/></posts>')
     recipe = load_recipe("sft", [f"{tmp_path}/*/Posts.xml"])
-    sent = find_files(Staging(f"memory://{tmp_path}").form(recipe, "sft", None, self_contained=True).data)
+    sent = find_files(Staging(f"memory://{tmp_path}").run_parameters(recipe, "sft", None, self_contained=True).data)
     assert [file.read() for file in sent] == [file.read_bytes() for file in sorted(tmp_path.glob("*/Posts.xml"))]
 
 
@@ -66,9 +66,9 @@ def test_a_sources_settings_and_order_survive_the_upload(tmp_path):
         archive.writestr("a.jsonl", '{"text": "Inside"}')
     folder = f"{{uri: {tmp_path}, split: train, limit: 11, columns: {{prompt: Frage, answer: Antwort}}}}"
     recipe = load_recipe("sft", assignments=[f"data=[{folder}, 'zip://*.jsonl::{tmp_path}/a.zip']"])
-    form = Staging(f"memory://{tmp_path}").form(recipe, "sft", None, self_contained=True)
+    form = Staging(f"memory://{tmp_path}").run_parameters(recipe, "sft", None, self_contained=True)
     shutil.rmtree(tmp_path)
-    tables, zipped = Form.received(**form.to_send()).load_recipe().data
+    tables, zipped = RunParameters.unescaped(**form.escaped()).load_recipe().data
     sent = read(tables.uri, limit=tables.limit, columns=tables.columns).records
     assert [item.prompt[0].content for item in sent] == [f"train-{number:02}" for number in range(11)]
     assert tables.split is None and read(zipped.uri).records[0].text == "Inside"
@@ -211,13 +211,13 @@ def test_wrong_resources_on_the_form_are_refused(text, message):
 
 def test_an_uploaded_model_keeps_its_name_and_its_identity(llama, tmp_path):
     recipe = load_recipe("sft", ["s3://bucket/data"], str(llama))
-    uploaded = Staging(f"memory://{tmp_path}").form(recipe, "sft", None, self_contained=True).model
+    uploaded = Staging(f"memory://{tmp_path}").run_parameters(recipe, "sft", None, self_contained=True).model
     assert uploaded.startswith("memory://") and PinnedModel.pin(uploaded).title == PinnedModel.pin(str(llama)).title
 
 
 def test_an_uploaded_adapter_brings_its_local_base(llama, tmp_path):
     save_adapter(base := shutil.copytree(llama, tmp_path / "base"), adapter := tmp_path / "adapter")
     title, recipe = PinnedModel.pin(str(adapter)).title, load_recipe("sft", ["s3://bucket/data"], str(adapter))
-    uploaded = Staging(f"memory://{tmp_path}").form(recipe, "sft", None, self_contained=True).model
+    uploaded = Staging(f"memory://{tmp_path}").run_parameters(recipe, "sft", None, self_contained=True).model
     shutil.rmtree(base)
     assert PinnedModel.pin(uploaded).title == title
