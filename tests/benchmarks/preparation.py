@@ -21,15 +21,17 @@ MODEL, MAX_LENGTH = "HuggingFaceTB/SmolLM2-135M", 1024
 def write_rows(assets, file, copies):
     """Each distinct real question once, with its first answer. Further copies are numbered, so none is a duplicate."""
     from packtrain.config.recipe import Source
-    from packtrain.data.dedup import Feed, Gathering
+    from packtrain.data.dedup import DataFile, Deduplicator
     from packtrain.data.files.resolve import find_files
-    from packtrain.data.source import recognise
+    from packtrain.data.source import make_reader
 
     sources = [Source(str(assets / "data" / name)) for name in ("stackexchange", "hh_rlhf", "oasst", "alpaca", "chat")]
     feeds = [
-        Feed(recognise(each, source), source, frozenset()) for source in sources for each in find_files(source.uri)
+        DataFile(make_reader(each, source), source, frozenset())
+        for source in sources
+        for each in find_files(source.uri)
     ]
-    questions = [gathered.parts[0].record for gathered in Gathering(feeds)]
+    questions = [group.parts[0].record for group in Deduplicator(feeds)]
     rows = {item.prompt[-1].content: next(iter(item.answers)) for item in questions if item.answers}
     with file.open("w") as lines:
         for copy, (prompt, answer) in product(range(copies), rows.items()):
@@ -39,9 +41,9 @@ def write_rows(assets, file, copies):
 def with_packtrain(file, scratch):
     from packtrain.config.recipe import Source
     from packtrain.data.dataset import Examples
-    from packtrain.data.dedup import Feed
+    from packtrain.data.dedup import DataFile
     from packtrain.data.mixture import Mixture
-    from packtrain.data.source import recognise
+    from packtrain.data.source import make_reader
     from packtrain.data.tokenize.chat_template import Template
     from packtrain.data.tokenize.prepare import prepare
     from packtrain.process import cores, tune_memory
@@ -51,7 +53,7 @@ def with_packtrain(file, scratch):
     tune_memory()
     template, source = Template.load(PinnedModel.pin(MODEL).fetch(scratch, weights=False), "plain"), Source(str(file))
     started = time.perf_counter()
-    mixture = Mixture([Feed(recognise(Location.of(file), source), source, frozenset(["sft"]))], ["sft"])
+    mixture = Mixture([DataFile(make_reader(Location.of(file), source), source, frozenset(["sft"]))], ["sft"])
     sizes = prepare(mixture, template, MAX_LENGTH, scratch, cores()).sizes
     seconds = time.perf_counter() - started
     return seconds, sum(example.tokens for split in sizes for example in Examples(scratch / split))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 from packtrain.config.recipe import Source
-from packtrain.data.dedup import Feed, Gathering
+from packtrain.data.dedup import DataFile, Deduplicator
 from packtrain.data.files.resolve import find_files
-from packtrain.data.source import recognise
+from packtrain.data.source import make_reader
 from packtrain.data.splits import default_uses
 from packtrain.types import Turn
 
@@ -19,15 +19,17 @@ class Read(NamedTuple):
 
 
 def feeds(*sources):
-    readers = [(recognise(file, source), source) for source in sources for file in find_files(source.uri)]
-    return [Feed(reader, source, frozenset(source.use or default_uses(reader.layout))) for reader, source in readers]
+    readers = [(make_reader(file, source), source) for source in sources for file in find_files(source.uri)]
+    return [
+        DataFile(reader, source, frozenset(source.use or default_uses(reader.layout))) for reader, source in readers
+    ]
 
 
 def read(path, **settings):
-    gathering = Gathering(feeds(Source(str(path), **settings)))
-    records = [part.record for gathered in gathering for part in gathered.parts]
+    dedup = Deduplicator(feeds(Source(str(path), **settings)))
+    records = [part.record for group in dedup for part in group.parts]
     records.sort(key=lambda record: getattr(record, "prompt", ()))
-    return Read(records, gathering.tally.dropped, dict(gathering.counts))
+    return Read(records, dedup.drop_stats.dropped, dict(dedup.counts))
 
 
 def lines(rows):

@@ -41,7 +41,7 @@ def mix(tmp_path_factory):
         for hand in mixture:
             for split, (record, copies) in hand.splits.items():
                 splits[str(split)][record.prompt] += copies
-        return splits, mixture.gathering
+        return splits, mixture.dedup
 
     return mixed
 
@@ -58,7 +58,7 @@ def test_shares_of_a_ranked_source(mix):
     expected = {"sft": 0.45, "reward": 0.3375, "judge": 0.1125, "ppo": 0.9}
     expected |= {f"{stage}-held-out": 0.1 for stage in ("sft", "reward", "judge", "evaluate")}
     assert {name: len(each) / 60_000 for name, each in splits.items()} == pytest.approx(expected, abs=0.006)
-    assert not read.tally.dropped
+    assert not read.drop_stats.dropped
 
 
 def test_the_judge_the_reward_model_and_the_test_set_share_no_question(mix):
@@ -99,7 +99,7 @@ def test_a_test_set_is_used_whole_and_never_trained_on(mix):
     tested = splits.pop("evaluate-held-out")
     assert tested.keys() == prompts(range(180, 230))
     assert all(each.keys().isdisjoint(tested) for each in splits.values())
-    assert read.tally.dropped == {"question that is also in the test set": 20, "duplicate row": 20}
+    assert read.drop_stats.dropped == {"question that is also in the test set": 20, "duplicate row": 20}
 
 
 def test_a_test_prompt_is_not_trained_on_under_a_system_prompt_or_as_the_start_of_a_conversation(mix):
@@ -110,14 +110,14 @@ def test_a_test_prompt_is_not_trained_on_under_a_system_prompt_or_as_the_start_o
 
 def test_a_question_that_feeds_nothing_is_counted(mix):
     splits, read = mix((completions(range(5), label=True), {"use": ["reward"]}))
-    assert (splits, read.tally.dropped) == ({}, {"question that no stage can use": 5})
+    assert (splits, read.drop_stats.dropped) == ({}, {"question that no stage can use": 5})
 
 
 def test_duplicates_across_sources_count_once_and_contradictions_are_counted(mix):
     flipped = pairs(range(3), chosen="bad", rejected="good")
     splits, read = mix(pairs(range(50)), (pairs(range(40, 60)), {"use": ["sft", "reward"]}), flipped)
     assert (read.counts["questions"], read.counts["pairs"], read.counts["contradictory_pairs"]) == (60, 63, 6)
-    assert read.tally.dropped == {"duplicate row": 10}
+    assert read.drop_stats.dropped == {"duplicate row": 10}
     assert {copies for each in splits.values() for copies in each.values()} == {1}
     assert prompts(range(3)).isdisjoint(splits["sft"])
 
@@ -127,13 +127,13 @@ def test_a_weight_repeats_or_thins_what_is_trained_on_and_not_what_is_held_out(m
     assert set(heavy[0]["sft"].values()) == {2, 3} and heavy[0]["sft"] == heavy[0]["ppo"]
     assert [each[0]["sft"].total() / len(plain[0]["sft"]) for each in (heavy, light)] == pytest.approx([2.5, 0.25], 0.1)
     assert plain[0]["sft-held-out"] == heavy[0]["sft-held-out"] == light[0]["sft-held-out"]
-    assert light[1].tally.dropped == {"question left out by `weight`": len(plain[0]["sft"]) - len(light[0]["sft"])}
+    assert light[1].drop_stats.dropped == {"question left out by `weight`": len(plain[0]["sft"]) - len(light[0]["sft"])}
 
 
 def test_a_limit_is_shared_by_a_sources_files_and_nothing_past_it_is_read(tmp_path):
     saved(tmp_path, completions(range(3)), "a.jsonl")
     saved(tmp_path, completions(range(3, 200)) + [{"broken": "row"}] * 50, "b.jsonl")
-    read = dedup.Gathering(feeds(Source(str(tmp_path), limit=5)))
+    read = dedup.Deduplicator(feeds(Source(str(tmp_path), limit=5)))
     assert {each.parts[0].record.prompt for each in read} == prompts(range(5))
 
 
@@ -162,7 +162,7 @@ def test_a_dump_and_pairs_made_from_it_do_not_leak_into_each_other(mix):
     posts = dump(*map(question, range(200)), *(answer(1000 + id, id, 1) for id in range(200)))
     splits, read = mix((posts, {}), [pairs([0], prompt=f"Title {id}\n\nWhy?")[0] for id in range(200)])
     trained, held_out = sides(splits)
-    assert trained.isdisjoint(held_out) and read.tally.dropped["question that is also held out"] > 20
+    assert trained.isdisjoint(held_out) and read.drop_stats.dropped["question that is also held out"] > 20
 
 
 def test_the_gate_gets_one_prompt_of_a_conversation(mix):

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from packtrain.config.recipe import Source
-from packtrain.data.drop_stats import FileTally, Tally
-from packtrain.data.external_sort import DiskSort
-from packtrain.data.formats.reader import Quota, Reader
-from packtrain.data.limits import MAX_ROW, MAX_ROW_MIB
+from packtrain.data.drop_stats import MAX_ROW, MAX_ROW_MIB, DropStats, FileStats
+from packtrain.data.external_sort import ExternalSort
+from packtrain.data.formats.reader import Reader, RowLimit
 from packtrain.data.ranking import PAIR_BEYOND, settle
 from packtrain.data.records import Passage, Question, Record, split_key, without_system
 from packtrain.data.splits import TEST_SET, Uses, is_held_out
@@ -31,7 +30,7 @@ Claim = Literal["evaluate", "judge", "held-out"]
 Entry = tuple[int, Record | Claim]  # with the number of its feed
 
 
-class Feed(NamedTuple):
+class DataFile(NamedTuple):
     """A file, and what the recipe says of it. Files of one source share their `source` object, and so its limit."""
 
     reader: Reader
@@ -40,42 +39,42 @@ class Feed(NamedTuple):
 
 
 @dataclass(slots=True)
-class Part:
+class MergedRecord:
     """What the sources with the same `use` have for a prompt, on one side of the split."""
 
     record: Record
     uses: Uses
     weight: float
 
-    def absorb(self, other: "Part") -> None:
+    def absorb(self, other: "MergedRecord") -> None:
         self.weight = max(self.weight, other.weight)
         if isinstance(self.record, Question) and isinstance(other.record, Question):
             self.record.absorb(other.record)
 
 
-class Gathered(NamedTuple):
+class PromptGroup(NamedTuple):
     path: bytes
-    parts: list[Part]
-    claims: set[Claim]
+    parts: list[MergedRecord]
+    reserved_for: set[Claim]
 
     @property
     def conversation(self) -> bytes:
         return self.path[:_DIGEST]
 
 
-class Gathering:
+class Deduplicator:
     """Counts as it goes, with what several sources have counted once."""
 
-    def __init__(self, feeds: Sequence[Feed], system: str | None = None) -> None:
+    def __init__(self, feeds: Sequence[DataFile], system: str | None = None) -> None:
         self._feeds, self._system = feeds, system
         self._scores: defaultdict[int, list[float]] = defaultdict(lambda: [0.0, 0])  # source's id → sum and number
         self._tested_groups: set[bytes] = set()
-        self.tally = Tally()
+        self.drop_stats = DropStats()
         self.counts = Counter(questions=0, answers=0, pairs=0, documents=0, contradictory_pairs=0, rows=0)
-        self.files_read: list[Feed] = []
+        self.files_read: list[DataFile] = []
 
-    def __iter__(self) -> Iterator[Gathered]:
-        with DiskSort[Entry]() as entries:
+    def __iter__(self) -> Iterator[PromptGroup]:
+        with ExternalSort[Entry]() as entries:
             self._read(entries)
             claims: list[tuple[bytes, Claim]] = []
             with progress("preparing", entries.count) as advance:
@@ -84,7 +83,7 @@ class Gathering:
                     parts, made, count = self._merge(group)
                     claims += [(path, claim) for claim in made]
                     if parts:
-                        yield Gathered(path, parts, {claim for _, claim in claims})
+                        yield PromptGroup(path, parts, {claim for _, claim in claims})
                     advance(count, "")
 
     def remarks(self) -> Iterator[str]:
@@ -93,21 +92,21 @@ class Gathering:
             if source.min_score is None and id(source) in self._scores:
                 yield f"{source.uri} has no `min_score`: its mean, {self._min_score(source):.3g}, stands for one."
 
-    def _read(self, entries: DiskSort[Entry]) -> None:
-        quotas = {id(feed.source): Quota(feed.source.limit) for feed in self._feeds}
+    def _read(self, entries: ExternalSort[Entry]) -> None:
+        limits = {id(feed.source): RowLimit(feed.source.limit) for feed in self._feeds}
         with progress("reading (files)", len(self._feeds)) as advance:
             for number, feed in enumerate(self._feeds):
-                if (quota := quotas[id(feed.source)]).left:
-                    tally = FileTally(self.tally, str(feed.reader.file))
-                    for record in feed.reader.read(tally, quota):
+                if (limit := limits[id(feed.source)]).left:
+                    stats = FileStats(self.drop_stats, str(feed.reader.file))
+                    for record in feed.reader.read(stats, limit):
                         self._add(entries, number, record)
                         if entries.count % ROWS_BETWEEN_NOTES == 0:
-                            advance(0, f"{feed.reader.file.name}: {tally.rows:,} rows")
-                    tally.check()
+                            advance(0, f"{feed.reader.file.name}: {stats.rows:,} rows")
+                    stats.check()
                     self.files_read.append(feed)
                 advance(1, "")
 
-    def _add(self, entries: DiskSort[Entry], number: int, record: Record) -> None:
+    def _add(self, entries: ExternalSort[Entry], number: int, record: Record) -> None:
         _, source, uses = self._feeds[number]
         if isinstance(record, Question):
             record.prompt = under(self._system, record.prompt)
@@ -124,9 +123,9 @@ class Gathering:
         if uses != TEST_SET and is_held_out(record.key):
             entries.add(turns, (number, "held-out"))
 
-    def _merge(self, entries: Iterable[Entry]) -> tuple[list[Part], set[Claim], int]:
+    def _merge(self, entries: Iterable[Entry]) -> tuple[list[MergedRecord], set[Claim], int]:
         """A path's records or its claims, and how many entries they were."""
-        parts: dict[tuple[Uses, bool], Part] = {}
+        parts: dict[tuple[Uses, bool], MergedRecord] = {}
         claims: set[Claim] = set()
         seen: set[object] = set()
         count = size = 0
@@ -143,7 +142,7 @@ class Gathering:
                 if (size := size + sum(len(answer) + 100 for answer in record.answers if answer not in seen)) > MAX_ROW:
                     raise _too_many_answers(feed)
             self._count_row(record, seen)
-            new = Part(record, feed.uses, feed.source.weight or 1)
+            new = MergedRecord(record, feed.uses, feed.source.weight or 1)
             if (side := (feed.uses, is_held_out(record.key))) in parts:
                 parts[side].absorb(new)
             else:
@@ -170,18 +169,18 @@ class Gathering:
             facts = {None, *record.answers, *record.pairs, *record.ratings, *((each,) for each in record.approved)}
             rows, part = record.rows, "duplicate turn of a conversation"
         if facts <= seen:
-            self.tally.drop("duplicate row" if rows else part)
+            self.drop_stats.drop("duplicate row" if rows else part)
         else:
             self.counts["rows"] += rows
             seen |= facts
 
-    def _settle(self, parts: Sequence[Part]) -> None:
+    def _settle(self, parts: Sequence[MergedRecord]) -> None:
         if isinstance(parts[0].record, Passage):
             self.counts["documents"] += parts[0].record.last
             return
         questions = [part.record for part in parts if isinstance(part.record, Question)]
         if left_out := settle(questions, ["sft" in part.uses for part in parts]):
-            self.tally.drop(PAIR_BEYOND, count=left_out)
+            self.drop_stats.drop(PAIR_BEYOND, count=left_out)
         pairs = {pair for question in questions for pair in question.pairs}
         self.counts["questions"] += 1
         self.counts["answers"] += len({answer for question in questions for answer in question.answers})
@@ -203,7 +202,7 @@ def _digest(text: str) -> bytes:
     return hashlib.sha256(unicodedata.normalize("NFC", text).encode()).digest()[:_DIGEST]
 
 
-def _too_many_answers(feed: Feed) -> BadInput:
+def _too_many_answers(feed: DataFile) -> BadInput:
     return BadInput(
         f"One prompt in {feed.reader.file} has over {MAX_ROW_MIB} MiB of answers, the most that a question may: "
         "give its rows prompts that differ, or a `limit`."

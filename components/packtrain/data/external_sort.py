@@ -14,7 +14,7 @@ MEMORY_KIB = 16 << 10
 Value = TypeVar("Value")
 
 
-class DiskSort(Generic[Value]):
+class ExternalSort(Generic[Value]):
     """A database with no name lies in TMPDIR, and is gone when it is closed or the process is killed."""
 
     def __enter__(self) -> Self:

@@ -1,11 +1,11 @@
-"""Dealing the gathered questions to the stages, so that none trains on what another is tested with."""
+"""Dealing the deduplicated questions to the stages, so that none trains on what another is tested with."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from packtrain.config.recipe import Stage
-from packtrain.data.dedup import Feed, Gathered, Gathering, Part
+from packtrain.data.dedup import DataFile, Deduplicator, MergedRecord, PromptGroup
 from packtrain.data.records import Passage, Question, Record, split_key
 from packtrain.data.splits import HELD_OUT_SHARE, TEST_SET, Split, copies, implied_uses, is_held_out, places
 
@@ -24,9 +24,9 @@ class SplitAssignment(NamedTuple):
 
 
 class Mixture:
-    def __init__(self, feeds: Sequence[Feed], stages: Collection[Stage], system: str | None = None) -> None:
-        self.gathering = Gathering(feeds, system)
-        self._stages, self._implied_uses = stages, implied_uses((feed.uses for feed in feeds), stages)
+    def __init__(self, files: Sequence[DataFile], stages: Collection[Stage], system: str | None = None) -> None:
+        self.dedup = Deduplicator(files, system)
+        self._stages, self._implied_uses = stages, implied_uses((file.uses for file in files), stages)
         self._shares: defaultdict[Split, Counter[str]] = defaultdict(Counter)
         self._last_tested = b""
         self._sides = Counter[bool]()  # held out or not → questions
@@ -37,7 +37,7 @@ class Mixture:
         return {str(split): dict(self._shares[split]) for split in sorted(self._shares)}
 
     def remarks(self) -> Iterator[str]:
-        yield from self.gathering.remarks()
+        yield from self.dedup.remarks()
         total = self._sides.total()
         if total >= 200 and not HELD_OUT_SHARE / 3 < (share := self._sides[True] / total) < HELD_OUT_SHARE * 3:
             yield (
@@ -46,30 +46,30 @@ class Mixture:
             )
 
     def __iter__(self) -> Iterator[SplitAssignment]:
-        for gathered in self.gathering:
+        for group in self.dedup:
             splits: dict[Split, Dealt] = {}
-            share_key = min(part.record.key for part in gathered.parts)
-            reasons = {self._deal(part, gathered, share_key, splits) for part in gathered.parts}
+            share_key = min(part.record.key for part in group.parts)
+            reasons = {self._deal(part, group, share_key, splits) for part in group.parts}
             for reason in filter(None, reasons):
-                self.gathering.tally.drop(reason)
+                self.dedup.drop_stats.drop(reason)
             for split, dealt in splits.items():
                 unit, amount = _amount(split, dealt.record)
                 self._shares[split][unit] += amount * dealt.copies
             if splits:
-                yield SplitAssignment(split_key(gathered.path.hex()), gathered.conversation, splits)
+                yield SplitAssignment(split_key(group.path.hex()), group.conversation, splits)
 
-    def _deal(self, part: Part, gathered: Gathered, share_key: bytes, splits: dict[Split, Dealt]) -> str | None:
+    def _deal(self, part: MergedRecord, group: PromptGroup, share_key: bytes, splits: dict[Split, Dealt]) -> str | None:
         """Returns the reason, if the part is left out."""
         record, uses = part.record, self._implied_uses[part.uses]
         kind = "question" if isinstance(record, Question) else "part of a document"
         held_out = part.uses == TEST_SET or is_held_out(record.key)
-        if part.uses != TEST_SET and "evaluate" in gathered.claims:
+        if part.uses != TEST_SET and "evaluate" in group.reserved_for:
             return f"{kind} that is also in the test set"
         if part.uses != TEST_SET and isinstance(record, Question):
             self._sides[held_out] += 1
-        if not held_out and "held-out" in gathered.claims:  # another group, or another source's text, has it
+        if not held_out and "held-out" in group.reserved_for:  # another group, or another source's text, has it
             return f"{kind} that is also held out"
-        if "judge" in gathered.claims and "judge" in self._stages and "judge" not in part.uses:
+        if "judge" in group.reserved_for and "judge" in self._stages and "judge" not in part.uses:
             uses -= {"reward"}
         found = (
             [Split("evaluate", True)] * len(uses) if part.uses == TEST_SET else list(places(record, uses, share_key))
@@ -79,13 +79,13 @@ class Mixture:
             return "question with no answer good enough to imitate" if is_poor else f"{kind} that no stage can use"
         times = 1 if held_out else copies(record.key, part.weight)
         for split in found if times else ():
-            if split.stage != "evaluate" or part.uses == TEST_SET or self._is_a_new_trial(gathered, record):
+            if split.stage != "evaluate" or part.uses == TEST_SET or self._is_a_new_trial(group, record):
                 splits[split] = _joined(splits[split], record, times) if split in splits else Dealt(record, times)
         return None if times else f"{kind} left out by `weight`"
 
-    def _is_a_new_trial(self, gathered: Gathered, record: Record) -> bool:
+    def _is_a_new_trial(self, group: PromptGroup, record: Record) -> bool:
         """The gate's interval takes prompts as independent, which the turns of one conversation are not."""
-        last, self._last_tested = self._last_tested, gathered.conversation + record.key
+        last, self._last_tested = self._last_tested, group.conversation + record.key
         return last != self._last_tested
 
 

@@ -17,7 +17,7 @@ from packtrain.store.location import Location
 ROWS_TO_RECOGNISE = 100
 
 
-def recognise(file: Location, source: Source) -> Reader:
+def make_reader(file: Location, source: Source) -> Reader:
     """From the start of the file."""
     container = container_of(file)
     columns = Columns(source.columns if isinstance(source.columns, dict) else {}, source.group)

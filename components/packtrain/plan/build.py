@@ -5,7 +5,7 @@ from dataclasses import replace
 from packtrain.config.loading import dump_recipe
 from packtrain.config.recipe import Recipe, Source
 from packtrain.data.files.resolve import content_id, find_files
-from packtrain.data.source import recognise
+from packtrain.data.source import make_reader
 from packtrain.data.splits import default_uses, stages_named
 from packtrain.plan import validate
 from packtrain.plan.fingerprints import facts_to_store, fingerprints_of
@@ -71,7 +71,7 @@ def _pin(model: str | None) -> PinnedModel | None:
 def _pin_source(source: Source, number: int) -> list[PinnedFile]:
     pinned, use = [], stages_named(source.use or ())
     for position, file in enumerate(find_files(source.uri, source.split, source.subset)):
-        layout = recognise(file, source).layout
+        layout = make_reader(file, source).layout
         validate.check_use(file, use, layout)
         uses = sorted(use or default_uses(layout))
         pinned.append(

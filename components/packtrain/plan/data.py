@@ -1,9 +1,9 @@
 """A plan's data, as `prepare` and `check` read it."""
 
-from packtrain.data.dedup import Feed
+from packtrain.data.dedup import DataFile
 from packtrain.data.files.resolve import can_change
 from packtrain.data.mixture import Mixture
-from packtrain.data.source import recognise
+from packtrain.data.source import make_reader
 from packtrain.errors import BadInput
 from packtrain.plan.schema import PinnedFile, Plan
 from packtrain.plan.validate import check_splits
@@ -14,7 +14,7 @@ Shares = dict[str, dict[str, int]]  # split → unit → how many
 
 
 def mixture_of(plan: Plan) -> Mixture:
-    return Mixture([feed_of(plan, file) for file in plan.data], plan.stages, plan.recipe.system)
+    return Mixture([data_file(plan, file) for file in plan.data], plan.stages, plan.recipe.system)
 
 
 def shares_of(plan: Plan) -> Shares:
@@ -28,13 +28,13 @@ def shares_of(plan: Plan) -> Shares:
     check_splits(
         plan,
         {split: sum(amounts.values()) for split, amounts in mixture.shares.items()},
-        mixture.gathering.tally.dropped,
+        mixture.dedup.drop_stats.dropped,
     )
     return mixture.shares
 
 
 def check_unchanged(plan: Plan, mixture: Mixture) -> None:
-    read = {str(feed.reader.file) for feed in mixture.gathering.files_read}
+    read = {str(each.reader.file) for each in mixture.dedup.files_read}
     for file in plan.data:
         place = Location.of(file.uri)
         if file.uri in read and can_change(place) and place.checksum() != file.sha256:
@@ -42,15 +42,15 @@ def check_unchanged(plan: Plan, mixture: Mixture) -> None:
 
 
 def tell_findings(mixture: Mixture) -> None:
-    tally = mixture.gathering.tally
-    for reason, count in tally.dropped.items():
-        say(f"  Dropped {count:,}: {tally.describe(reason)}")
+    stats = mixture.dedup.drop_stats
+    for reason, count in stats.dropped.items():
+        say(f"  Dropped {count:,}: {stats.describe(reason)}")
     for remark in mixture.remarks():
         say(f"  {remark}")
 
 
-def feed_of(plan: Plan, pinned: PinnedFile) -> Feed:
+def data_file(plan: Plan, pinned: PinnedFile) -> DataFile:
     file, source = Location.of(pinned.uri), plan.recipe.data[pinned.source]
     if not file.is_file():
         raise BadInput(f"{pinned.uri} has gone since this run began: run again.")
-    return Feed(recognise(file, source), source, frozenset(pinned.uses))
+    return DataFile(make_reader(file, source), source, frozenset(pinned.uses))

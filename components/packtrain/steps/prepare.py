@@ -24,17 +24,17 @@ def run(ctx: StepContext) -> Metrics:
     template = Template.load(model, ctx.recipe.template)
     _check_later_steps(ctx, template)
     mixture = mixture_of(ctx.plan)
-    tally = mixture.gathering.tally
+    stats = mixture.dedup.drop_stats
     sizes, shortened = prepare(mixture, template, ctx.recipe.max_length, ctx.output, process.cores())
     check_unchanged(ctx.plan, mixture)
     tell_findings(mixture)
-    check_splits(ctx.plan, sizes, tally.dropped)
+    check_splits(ctx.plan, sizes, stats.dropped)
     if "evaluate" in ctx.plan.fingerprints:
         fair_prompts(ctx, ctx.output)
     return {
-        **mixture.gathering.counts,
-        "dropped": tally.dropped,
-        "places": dict(tally.places),
+        **mixture.dedup.counts,
+        "dropped": stats.dropped,
+        "places": dict(stats.places),
         "shortened": shortened,
         "shares": mixture.shares,
         "splits": sizes,

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from packtrain.config.recipe import Source
-from packtrain.data.dedup import Feed, Gathering
+from packtrain.data.dedup import DataFile, Deduplicator
 from packtrain.data.files.resolve import find_files
 from packtrain.data.formats.reader import about_fields
 from packtrain.data.records import Passage, Question, Record
-from packtrain.data.source import recognise
+from packtrain.data.source import make_reader
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain_pipelines.cli import options
 from packtrain_pipelines.cli.options import print_json, reporting_failure
@@ -43,25 +43,25 @@ def inspect(
     """Give the layout and the counts. Loads no model."""
     with reporting_failure(as_json):
         feeds = [feed for uri in uris for feed in _feeds(load_source(uri, layout, columns))]
-        gathering = Gathering(feeds)
-        for _ in gathering:
+        dedup = Deduplicator(feeds)
+        for _ in dedup:
             pass
-    tally, readers = gathering.tally, {str(feed.reader.file): feed.reader for feed in feeds}
+    stats, readers = dedup.drop_stats, {str(feed.reader.file): feed.reader for feed in feeds}
     if as_json:
         files = [
             {"uri": file, "format": reader.layout, "columns": dict(reader.fields), "ignored": list(reader.ignored)}
             for file, reader in readers.items()
         ]
         about = {"status": "succeeded", "format": ", ".join(dict.fromkeys(it.layout for it in readers.values()))}
-        print_json({**about, "data": files, **gathering.counts, "dropped": tally.dropped, "places": tally.places})
+        print_json({**about, "data": files, **dedup.counts, "dropped": stats.dropped, "places": stats.places})
         return
     for file, reader in readers.items():
         print(f"{file}: {reader.layout}", *about_fields(reader), sep="\n  ")
-    for name, number in gathering.counts.items():
+    for name, number in dedup.counts.items():
         print(f"{number:>10,}  {name.replace('_', ' ').replace('rows', 'distinct rows')}")
-    for reason, number in tally.dropped.items():
-        print(f"{number:>10,}  dropped: {tally.describe(reason)}")
-    for remark in gathering.remarks():
+    for reason, number in stats.dropped.items():
+        print(f"{number:>10,}  dropped: {stats.describe(reason)}")
+    for remark in dedup.remarks():
         print(remark)
 
 
@@ -94,14 +94,14 @@ def show(
             print(*lines, sep="\n", end="\n\n")
 
 
-def _feeds(source: Source) -> list[Feed]:
+def _feeds(source: Source) -> list[DataFile]:
     files = find_files(source.uri, source.split, source.subset)
-    return [Feed(recognise(file, source), source, frozenset()) for file in files]
+    return [DataFile(make_reader(file, source), source, frozenset()) for file in files]
 
 
 def _sample(source: Source, system: str | None, number: int) -> list[Record]:
     """Questions with answers, if there are any."""
-    records = [gathered.parts[0].record for gathered in islice(Gathering(_feeds(source), system), 10 * number)]
+    records = [group.parts[0].record for group in islice(Deduplicator(_feeds(source), system), 10 * number)]
     return sorted(records, key=lambda record: isinstance(record, Question) and not record.answers)[:number]
 
 

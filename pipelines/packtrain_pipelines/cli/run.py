@@ -7,7 +7,7 @@ from packtrain.config.recipe import Stage
 from packtrain.data.formats.reader import about_fields
 from packtrain.data.splits import Split
 from packtrain.plan.build import make_plan
-from packtrain.plan.data import Shares, feed_of, shares_of
+from packtrain.plan.data import Shares, data_file, shares_of
 from packtrain.plan.explain import reasons_to_run
 from packtrain.plan.schema import Plan
 from packtrain.runtime.summary import Summary
@@ -88,7 +88,7 @@ def _print_data(plan: Plan) -> None:
     for _, alike in groupby(files, key=lambda file: (file.source, file.format)):
         for at, file in enumerate(alike):
             print(f"Data      {file.uri} ({file.format}; {', '.join(file.uses)})")
-            for line in () if at else about_fields(feed_of(plan, file).reader):
+            for line in () if at else about_fields(data_file(plan, file).reader):
                 print(f"          {line}")
 
 

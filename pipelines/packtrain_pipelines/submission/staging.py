@@ -11,7 +11,7 @@ from packtrain.config.loading import dump_recipe
 from packtrain.config.recipe import Recipe, Source
 from packtrain.config.yaml_io import yaml_line
 from packtrain.data.files.resolve import find_files
-from packtrain.data.source import recognise
+from packtrain.data.source import make_reader
 from packtrain.errors import BadInput
 from packtrain.progress import say
 from packtrain.signed_urls import is_signed
@@ -69,7 +69,7 @@ class Staging:
             return source
         files = find_files(source.uri, source.split, source.subset)
         for file in files:
-            recognise(file, source)
+            make_reader(file, source)
         if files[0].archive:
             inside, _, archive = source.uri.rpartition("::")
             whole = Location.of(archive)

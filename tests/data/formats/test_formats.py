@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from packtrain.config.recipe import Format, Source
-from packtrain.data.source import recognise
+from packtrain.data.source import make_reader
 from packtrain.errors import BadInput
 from packtrain.store.location import Location
 from packtrain.types import Turn, ask
@@ -38,7 +38,7 @@ def test_the_page_on_layouts_has_a_true_example_of_each(tmp_path):
     assert examples.keys() == set(get_args(Format))
     for layout, row in examples.items():
         file = saved(tmp_path, row, f"{layout}.xml" if row.startswith("<") else f"{layout}.jsonl")
-        assert recognise(Location.of(file), Source(str(file))).layout == layout
+        assert make_reader(Location.of(file), Source(str(file))).layout == layout
         assert read(file).records and read(file) == read(file, format=layout)
 
 

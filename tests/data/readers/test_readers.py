@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from packtrain.config.recipe import Source
-from packtrain.data.dedup import Gathering
-from packtrain.data.limits import MAX_ROW
+from packtrain.data.dedup import Deduplicator
+from packtrain.data.drop_stats import MAX_ROW
 from packtrain.data.readers import json_rows
 from packtrain.errors import BadInput
 from packtrain.types import ask
@@ -144,9 +144,9 @@ def test_a_row_past_the_limit_is_refused_before_its_end(tmp_path, name, start):
 def test_a_few_bad_rows_are_skipped_counted_and_located(tmp_path):
     good = lines({"prompt": f"Q{number}", "completion": "A"} for number in range(114))
     bad = "not json\n" * 4 + '{"prompt": "Q"}\n{"prompt": "Q", "completion": "\\ud83d"}\n'
-    gathering = Gathering(feeds(Source(str(saved(tmp_path, bad + good)))))
-    assert len(list(gathering)) == 114
-    assert [(count, gathering.tally.describe(reason)) for reason, count in gathering.tally.dropped.items()] == [
+    dedup = Deduplicator(feeds(Source(str(saved(tmp_path, bad + good)))))
+    assert len(list(dedup)) == 114
+    assert [(count, dedup.drop_stats.describe(reason)) for reason, count in dedup.drop_stats.dropped.items()] == [
         (4, "row that is not valid JSON (data.jsonl, line 1, line 2, line 3, ...)"),
         (1, "empty answer (data.jsonl, line 5)"),
         (1, "row whose answer is not valid Unicode (data.jsonl, line 6)"),

@@ -31,7 +31,7 @@ def prepare(file, output, max_length, template=None, stages=ALL, workers=1, **se
     mixture = Mixture(feeds(Source(str(file), **settings)), stages)
     template = template or Template(tiny.byte_tokenizer(), "question-answer")
     output.mkdir(exist_ok=True)
-    return *preparation.prepare(mixture, template, max_length, output, workers), mixture.gathering.tally.dropped
+    return *preparation.prepare(mixture, template, max_length, output, workers), mixture.dedup.drop_stats.dropped
 
 
 def stored(folder, *names):

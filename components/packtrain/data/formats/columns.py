@@ -7,8 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from packtrain.data.drop_stats import BadRow
-from packtrain.data.limits import MAX_ROW, too_large
+from packtrain.data.drop_stats import MAX_ROW, BadRow, too_large
 from packtrain.data.records import split_key
 from packtrain.errors import BadInput
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from packtrain.data.drop_stats import BadRow, Unusable
+from packtrain.data.drop_stats import MAX_TURNS, BadRow, SkipRow
 from packtrain.data.formats.columns import text
-from packtrain.data.limits import MAX_TURNS
 from packtrain.types import Prompt, Turn
 
 NOT_TEXT = "row with a part that is not text"
@@ -105,7 +104,7 @@ def as_prompt(said: Iterable[Message]) -> Prompt:
     turns = []
     for message in joined(said):
         if message.role == "tool":
-            raise Unusable("row with a tool call")
+            raise SkipRow("row with a tool call")
         turns.append(Turn(message.role, message.content))
     if not turns or turns[-1].role == "system":
         raise BadRow("empty prompt")
@@ -149,5 +148,5 @@ def _part(part: Any) -> str:
     if not isinstance(part, dict):
         return text(part, "message")
     if part.get("type", "text") not in _TEXT_PARTS or "text" not in part:
-        raise Unusable(NOT_TEXT)  # an answer about an image makes no sense without it
+        raise SkipRow(NOT_TEXT)  # an answer about an image makes no sense without it
     return text(part["text"], "message")

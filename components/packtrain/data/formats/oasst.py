@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from packtrain.data.drop_stats import BadRow, FileTally, Unusable
-from packtrain.data.external_sort import DiskSort
+from packtrain.data.drop_stats import MAX_ROW, MAX_TURNS, BadRow, FileStats, SkipRow, too_large
+from packtrain.data.external_sort import ExternalSort
 from packtrain.data.formats.columns import Values, group_key, plain_name, text
 from packtrain.data.formats.rows import finite
-from packtrain.data.limits import MAX_ROW, MAX_TURNS, too_large
 from packtrain.data.records import Question, Rating, split_key
 from packtrain.types import Prompt, Turn
 
@@ -28,28 +27,28 @@ class Message(NamedTuple):
 Rows = Iterable[tuple[str, Mapping[str, Any], Values]]  # each one's place, fields and values
 
 
-def read_trees(rows: Rows, tally: FileTally) -> Iterator[Question]:
+def read_trees(rows: Rows, stats: FileStats) -> Iterator[Question]:
     for place, _, values in rows:
         try:
             tree = list(_flatten(values.get("prompt"), values, place))
-        except Unusable as problem:
-            tally.skip(problem, place)
+        except SkipRow as problem:
+            stats.skip(problem, place)
         else:
-            yield from _questions(tree, tally)
+            yield from _questions(tree, stats)
 
 
-def read_messages(rows: Rows, tally: FileTally) -> Iterator[Question]:
+def read_messages(rows: Rows, stats: FileStats) -> Iterator[Question]:
     """A tree's messages may lie anywhere in the file."""
-    with DiskSort[Message]() as trees:
+    with ExternalSort[Message]() as trees:
         for place, raw, values in rows:
             fields = {plain_name(name): value for name, value in raw.items()}
             try:
                 own, parent, tree = (text(fields.get(name), name) for name in _IDS)
                 trees.add(tree.encode(), _message(fields, own, parent, values, place))
-            except Unusable as problem:
-                tally.skip(problem, place)
+            except SkipRow as problem:
+                stats.skip(problem, place)
         for _, messages in trees.groups():
-            yield from _questions(_limited(messages, tally.uri), tally)
+            yield from _questions(_limited(messages, stats.uri), stats)
 
 
 def _limited(messages: Iterable[Message], uri: str) -> list[Message]:
@@ -84,9 +83,9 @@ def _message(fields: Mapping[str, Any], own: str, parent: str, values: Values, p
     return Message(own, parent, turn, finite(rank) if rank else None, fault, group_key(values), place)
 
 
-def _questions(tree: Sequence[Message], tally: FileTally) -> Iterator[Question]:
+def _questions(tree: Sequence[Message], stats: FileStats) -> Iterator[Question]:
     """One for each of the user's messages that can be reached from the root."""
-    unreached = _sound(tree, tally)
+    unreached = _sound(tree, stats)
     replies: defaultdict[str, list[Message]] = defaultdict(list)
     for message in unreached.values():
         replies[message.parent].append(message)
@@ -104,17 +103,17 @@ def _questions(tree: Sequence[Message], tally: FileTally) -> Iterator[Question]:
         for answer in answers if len(prompt) < MAX_TURNS else ():
             waiting += [((*prompt, answer.turn), key, reply) for reply in below(answer.id, "user")]
     for message in unreached.values():
-        tally.drop("reply to a message that is left out", message.place)
+        stats.drop("reply to a message that is left out", message.place)
 
 
-def _sound(tree: Sequence[Message], tally: FileTally) -> dict[str, Message]:
+def _sound(tree: Sequence[Message], stats: FileStats) -> dict[str, Message]:
     sound: dict[str, Message] = {}
     known = {"", *(message.id for message in tree)}
     for message in tree:
         if message.parent not in known:
-            tally.drop("message without its parent", message.place)
+            stats.drop("message without its parent", message.place)
         elif fault := message.fault or (message.id in sound and "duplicate row"):
-            tally.drop(fault, message.place)
+            stats.drop(fault, message.place)
         else:
             sound[message.id] = message
     return sound

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from packtrain.config.recipe import Format
 from packtrain.config.yaml_io import yaml_line
-from packtrain.data.drop_stats import FileTally, Tally, Unusable
+from packtrain.data.drop_stats import DropStats, FileStats, SkipRow
 from packtrain.data.formats import oasst, rows, stackexchange, text
 from packtrain.data.formats.columns import RATINGS, Columns, Values
 from packtrain.data.formats.detect import ROLES, listed
@@ -37,7 +37,7 @@ _IMITATED_WHOLE = ("conversations", "alpaca", "completions")
 _MEDIA = ("image", "images", "audios", "videos")  # as TRL and LLaMA-Factory name them
 
 
-class Quota:
+class RowLimit:
     """What is left of a source's `limit`, which its files share."""
 
     def __init__(self, limit: int | None) -> None:
@@ -58,8 +58,8 @@ class Dump:
     fields: ClassVar[Mapping[str, str]] = {}
     ignored: ClassVar[Sequence[str]] = ()
 
-    def read(self, tally: FileTally, quota: Quota) -> Iterator[Record]:
-        return quota.take(stackexchange.read_posts(posts_xml.rows(self.file), tally))
+    def read(self, stats: FileStats, limit: RowLimit) -> Iterator[Record]:
+        return limit.take(stackexchange.read_posts(posts_xml.rows(self.file), stats))
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class Document:
     fields: ClassVar[Mapping[str, str]] = {}
     ignored: ClassVar[Sequence[str]] = ()
 
-    def read(self, tally: FileTally, quota: Quota) -> Iterator[Record]:
-        for file in quota.take([self.file]):
-            tally.rows += 1
+    def read(self, stats: FileStats, limit: RowLimit) -> Iterator[Record]:
+        for file in limit.take([self.file]):
+            stats.rows += 1
             with open_text(file) as stream:
                 yield from text.passages(iter(partial(stream.read, text.MAX_PASSAGE), ""))
 
@@ -90,37 +90,37 @@ class RowReader:
     def fields(self) -> Mapping[str, str]:
         return {role: name for role, name in self.roles.items() if role in (*ROLES[self.layout][1], "group")}
 
-    def read(self, tally: FileTally, quota: Quota) -> Iterator[Record]:
+    def read(self, stats: FileStats, limit: RowLimit) -> Iterator[Record]:
         if self.layout == "oasst-messages":
-            return quota.take(self._records(self.rows(), tally))
-        return self._records(quota.take(self.rows()), tally)
+            return limit.take(self._records(self.rows(), stats))
+        return self._records(limit.take(self.rows()), stats)
 
     def try_on(self, sample: Sequence[Row]) -> None:
         """So that a file of which nothing can be read is refused at once."""
-        tally = FileTally(Tally(), str(self.file))
-        if next(self._records(sample, tally), None) is None:
-            tally.check()
+        stats = FileStats(DropStats(), str(self.file))
+        if next(self._records(sample, stats), None) is None:
+            stats.check()
 
-    def _records(self, rows: Iterable[Row], tally: FileTally) -> Iterator[Record]:
-        valued = self._valued(rows, tally)
+    def _records(self, rows: Iterable[Row], stats: FileStats) -> Iterator[Record]:
+        valued = self._valued(rows, stats)
         if self.layout not in _ROW_BY_ROW:
-            yield from (oasst.read_trees if self.layout == "oasst-trees" else oasst.read_messages)(valued, tally)
+            yield from (oasst.read_trees if self.layout == "oasst-trees" else oasst.read_messages)(valued, stats)
             return
         convert = _ROW_BY_ROW[self.layout]
         for place, _, values in valued:
             try:
-                yield from convert(values, partial(tally.drop, place=place))
-            except Unusable as problem:
-                tally.skip(problem, place)
+                yield from convert(values, partial(stats.drop, place=place))
+            except SkipRow as problem:
+                stats.skip(problem, place)
 
-    def _valued(self, rows: Iterable[Row], tally: FileTally) -> Iterator[tuple[str, Mapping[str, Any], Values]]:
+    def _valued(self, rows: Iterable[Row], stats: FileStats) -> Iterator[tuple[str, Mapping[str, Any], Values]]:
         for place, fields, problem in (row for row in rows if not row.is_empty):
-            tally.rows += 1
+            stats.rows += 1
             if problem:
-                tally.skip(problem, place)
+                stats.skip(problem, place)
                 continue
             if self.layout != "text" and any(map(fields.get, _MEDIA)):
-                tally.drop(NOT_TEXT, place)
+                stats.drop(NOT_TEXT, place)
                 continue
             values = self.columns.values(fields)
             if self.guessed and self.layout in _IMITATED_WHOLE and not values.keys().isdisjoint(RATINGS):

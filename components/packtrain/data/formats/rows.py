@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from packtrain.data.drop_stats import BadRow, Unusable
+from packtrain.data.drop_stats import BadRow, SkipRow
 from packtrain.data.formats import messages
 from packtrain.data.formats.columns import Values, group_key, plain_name, text
 from packtrain.data.formats.messages import Message
@@ -33,7 +33,7 @@ def pair(values: Values, _note: Note) -> Iterator[Question]:
         raise BadRow("pair whose prompts differ")
     prompt = messages.as_prompt(asked)
     if better == worse:
-        raise Unusable("pair of identical answers")
+        raise SkipRow("pair of identical answers")
     yield Question(prompt, _key(values, prompt), {better: None, worse: None}, {(better, worse): None}, {better: None})
 
 
@@ -42,7 +42,7 @@ def rated_answer(values: Values, _note: Note) -> Iterator[Question]:
     asked, answer = _last_answer(_whole(values))
     prompt, ratings = messages.as_prompt(asked), dict.fromkeys(_ratings(values, answer), 1)
     if not ratings:
-        raise Unusable("answer without a rating")
+        raise SkipRow("answer without a rating")
     yield Question(prompt, _key(values, prompt), {answer: None}, ratings=ratings)
 
 
@@ -137,7 +137,7 @@ def _sides(values: Values) -> list[list[Message]]:
 def _shared_start(sides: list[str]) -> str:
     """The prompt that lies inside both, up to the last word that they share whole."""
     if sides[0] == sides[1]:
-        raise Unusable("pair of identical answers") if sides[0] else BadRow("empty answer")
+        raise SkipRow("pair of identical answers") if sides[0] else BadRow("empty answer")
     first, second = sides
     most = max(0, min(map(len, sides)) - 1)  # so that each keeps some answer
     end = next((at for at in range(most) if first[at] != second[at]), most)
@@ -150,7 +150,7 @@ def _shared_start(sides: list[str]) -> str:
 
 def _last_answer(said: list[Message]) -> tuple[list[Message], str]:
     if said and said[-1].role == "tool":
-        raise Unusable("row with a tool call")
+        raise SkipRow("row with a tool call")
     if not said or said[-1].role != "assistant" or not said[-1].content:
         raise BadRow("empty answer")
     return said[:-1], said[-1].content

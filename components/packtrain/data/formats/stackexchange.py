@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import html_to_markdown
 
-from packtrain.data.drop_stats import BadRow, FileTally, Unusable
-from packtrain.data.external_sort import DiskSort
-from packtrain.data.limits import MAX_ROW, too_large
+from packtrain.data.drop_stats import MAX_ROW, BadRow, FileStats, SkipRow, too_large
+from packtrain.data.external_sort import ExternalSort
 from packtrain.data.ranking import PAIR_BEYOND, add_pairs
 from packtrain.data.readers.streams import Row
 from packtrain.data.records import Question, split_key
@@ -35,25 +34,25 @@ def answer_score(votes: int, accepted: bool) -> int:
     return -1 if votes < 0 else round(math.log2(1 + votes)) + accepted
 
 
-def read_posts(rows: Iterable[Row], tally: FileTally) -> Iterator[Question]:
+def read_posts(rows: Iterable[Row], stats: FileStats) -> Iterator[Question]:
     """In the order of the questions' ids. Their answers may lie anywhere in the file."""
-    with DiskSort[Post]() as threads:
+    with ExternalSort[Post]() as threads:
         for place, fields, _ in rows:
-            tally.rows += 1
+            stats.rows += 1
             try:
                 threads.add(*_post(fields, place))
-            except Unusable as problem:
-                tally.skip(problem, place)
-        tally.check()
+            except SkipRow as problem:
+                stats.skip(problem, place)
+        stats.check()
         for _, posts in threads.groups():
-            if question := _question(*_thread(posts, tally), tally):
+            if question := _question(*_thread(posts, stats), stats):
                 yield question
 
 
 def _post(row: Mapping[str, str], place: str) -> tuple[bytes, Post]:
     try:
         if (kind := row["PostTypeId"]) not in (QUESTION, ANSWER):
-            raise Unusable("post that is neither question nor answer")
+            raise SkipRow("post that is neither question nor answer")
         title, body, accepted = row.get("Title", ""), row.get("Body", ""), row.get("AcceptedAnswerId", "")
         thread = row["Id" if kind == QUESTION else "ParentId"].zfill(12).encode()
         return thread, Post(row["Id"], title, body, int(row["Score"]), accepted, kind == QUESTION, place)
@@ -61,56 +60,56 @@ def _post(row: Mapping[str, str], place: str) -> tuple[bytes, Post]:
         raise BadRow("post without its type, id, parent or score") from None
 
 
-def _thread(posts: Iterable[Post], tally: FileTally) -> tuple[Post | None, list[Post]]:
+def _thread(posts: Iterable[Post], stats: FileStats) -> tuple[Post | None, list[Post]]:
     asked, answers, size = None, [], 0
     for post in posts:
         if (size := size + len(post.body)) > MAX_ROW:
-            raise too_large(f"The thread of {post.place} of {tally.uri}")
+            raise too_large(f"The thread of {post.place} of {stats.uri}")
         if not post.is_question:
             answers.append(post)
         elif asked:
-            tally.drop("duplicate row", post.place)
+            stats.drop("duplicate row", post.place)
         else:
             asked = post
     return asked, answers
 
 
-def _question(asked: Post | None, answers: list[Post], tally: FileTally) -> Question | None:
-    body = _to_markdown(asked, tally) if asked else None
+def _question(asked: Post | None, answers: list[Post], stats: FileStats) -> Question | None:
+    body = _to_markdown(asked, stats) if asked else None
     if asked is None or body is None:
         for answer in answers:
-            tally.drop("answer without its question", answer.place)
+            stats.drop("answer without its question", answer.place)
         return None
     # Keyed on the HTML, so that a change in the Markdown library moves no question across the split.
     question = Question(ask(f"{asked.title.strip()}\n\n{body}".strip()), split_key(f"{asked.title}\n\n{asked.body}"))
-    scores = _scores(asked, answers, tally)
-    tally.drop(PAIR_BEYOND, count=add_pairs(question, scores))
+    scores = _scores(asked, answers, stats)
+    stats.drop(PAIR_BEYOND, count=add_pairs(question, scores))
     question.answers = dict.fromkeys(scores)
     question.approved = dict.fromkeys(answer for answer in list(scores)[:1] if scores[answer] >= 0)
     question.rows += len(scores)
     return question
 
 
-def _scores(question: Post, answers: list[Post], tally: FileTally) -> dict[str, int]:
+def _scores(question: Post, answers: list[Post], stats: FileStats) -> dict[str, int]:
     """Each distinct answer's score, best first. Votes order those of equal score."""
     scored = [(answer_score(post.votes, post.id == question.accepted_answer), post) for post in answers]
     scores: dict[str, int] = {}
     for score, post in sorted(scored, key=lambda item: (-item[0], -item[1].votes)):
-        text = _to_markdown(post, tally)
+        text = _to_markdown(post, stats)
         if text in scores:
-            tally.drop("duplicate answer", post.place)
+            stats.drop("duplicate answer", post.place)
         elif text:
             scores[text] = score
     return scores
 
 
-def _to_markdown(post: Post, tally: FileTally) -> str | None:
+def _to_markdown(post: Post, stats: FileStats) -> str | None:
     result = html_to_markdown.convert(_RAISED_OR_LOWERED.sub(r"&lt;\1&gt;", post.body))
     text = (result.content or "").strip()
     if result.warnings:  # it has left some text out
-        tally.skip(BadRow("post whose HTML cannot be converted whole"), post.place)
+        stats.skip(BadRow("post whose HTML cannot be converted whole"), post.place)
     elif not text and not post.title.strip():
-        tally.skip(BadRow("empty prompt" if post.is_question else "empty answer"), post.place)
+        stats.skip(BadRow("empty prompt" if post.is_question else "empty answer"), post.place)
     else:
         return text
     return None

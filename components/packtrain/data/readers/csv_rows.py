@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from packtrain.data.drop_stats import MAX_BAD_SHARE, BadRow
-from packtrain.data.limits import MAX_ROW, too_large
+from packtrain.data.drop_stats import MAX_BAD_SHARE, MAX_ROW, BadRow, too_large
 from packtrain.data.readers.streams import Row, lines, open_text
 from packtrain.errors import BadInput
 from packtrain.store.location import Location

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from packtrain.data.drop_stats import BadRow
-from packtrain.data.limits import MAX_DEPTH, MAX_ROW, too_deep, too_large
+from packtrain.data.drop_stats import MAX_DEPTH, MAX_ROW, BadRow, too_deep, too_large
 from packtrain.data.readers.streams import Row, lines, open_text
 from packtrain.errors import BadInput
 from packtrain.store.location import Location

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 from xml.parsers import expat
 
-from packtrain.data.limits import MAX_DEPTH, MAX_ROW, too_deep, too_large
+from packtrain.data.drop_stats import MAX_DEPTH, MAX_ROW, too_deep, too_large
 from packtrain.data.readers.streams import Row, open_posts
 from packtrain.errors import BadInput
 from packtrain.store.location import Location

@@ -13,8 +13,7 @@ from typing import IO, Any, NamedTuple, TextIO
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from packtrain.data.drop_stats import BadRow
-from packtrain.data.limits import MAX_ROW, too_large
+from packtrain.data.drop_stats import MAX_ROW, BadRow, too_large
 from packtrain.errors import BadInput, first_line
 from packtrain.store.location import Location
 

@@ -45,7 +45,7 @@ def prepare(mixture: Mixture, template: Template, max_length: int, output: Path,
                 with (output / name).open("ab") as file:
                     file.write(content)
             for reason, count in packed.dropped.items():
-                mixture.gathering.tally.drop(reason, count=count)
+                mixture.dedup.drop_stats.drop(reason, count=count)
             shortened.update(packed.shortened)
             tokens.update(packed.tokens)
     if tokens["unknown"] > MAX_UNKNOWN_SHARE * tokens["all"]:
