@@ -17,6 +17,9 @@ from tests import servers
 ROOT = Path(__file__).parents[2]
 WORKFLOW = ROOT / ".github/workflows/ci.yml"
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+EXTRAS = [
+    line for name, lines in PYPROJECT["project"]["optional-dependencies"].items() if name != "dev" for line in lines
+]
 
 
 def pins(*files):
@@ -34,8 +37,8 @@ def pins(*files):
 @pytest.mark.parametrize(
     ("files", "wanted"),
     [
-        (["common", "cuda"], PYPROJECT["project"]["dependencies"]),
-        (["common", "cpu"], PYPROJECT["project"]["dependencies"]),
+        (["common", "cuda"], PYPROJECT["project"]["dependencies"] + EXTRAS),
+        (["common", "cpu"], PYPROJECT["project"]["dependencies"] + EXTRAS),
         (["build"], PYPROJECT["build-system"]["requires"]),
     ],
     ids=["cuda", "cpu", "build"],

@@ -7,6 +7,7 @@ from packtrain.config.recipe import Format, Source, Stage
 from packtrain.data.splits import FED_BY, Split, default_uses
 from packtrain.errors import BadInput
 from packtrain.plan.baseline import can_be_had, lost
+from packtrain.plan.extras import check_extras
 from packtrain.plan.schema import Plan
 from packtrain.plan.validate_models import check_models
 from packtrain.store.location import Location
@@ -65,6 +66,7 @@ def check_plan(plan: Plan) -> None:
                 cure += ", and with `format: prompts` if it has one on each line"
             raise BadInput(f"No source feeds `{stage}`: {cure}.")
     check_models(plan)
+    check_extras(plan)
     if plan.baseline and "evaluate" in plan.stages_of(plan.steps) and not can_be_had(plan.baseline, plan.artifacts):
         raise BadInput(lost(plan.baseline.version, plan.baseline.uri(plan.artifacts)))
 
