@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-import html_to_markdown
-
 from packtrain.data.drop_stats import MAX_ROW, BadRow, FileStats, SkipRow, too_large
 from packtrain.data.external_sort import ExternalSort
 from packtrain.data.ranking import PAIR_BEYOND, add_pairs
@@ -104,6 +102,8 @@ def _scores(question: Post, answers: list[Post], stats: FileStats) -> dict[str, 
 
 
 def _to_markdown(post: Post, stats: FileStats) -> str | None:
+    import html_to_markdown  # which the client does not have
+
     result = html_to_markdown.convert(_RAISED_OR_LOWERED.sub(r"&lt;\1&gt;", post.body))
     text = (result.content or "").strip()
     if result.warnings:  # it has left some text out

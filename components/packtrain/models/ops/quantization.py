@@ -35,14 +35,14 @@ def take_over(layers: Sequence[Any]) -> None:
 
 
 def widened(layer: Any, dtype: torch.dtype) -> Tensor:
-    from bitsandbytes.functional import dequantize_4bit
-
     weight = layer.weight
     if weight.dtype == fp8.FORMAT:
         return (weight.float() * layer.scales).to(dtype)  # type: ignore[no-any-return]
     if weight.dtype == torch.int8:  # in one pass, where bitsandbytes would go through a copy in float32
         scaled: Tensor = weight.data * (weight.SCB / 127).to(dtype)[:, None]
         return scaled
+    from bitsandbytes.functional import dequantize_4bit  # optional, and FP8 does without it
+
     whole: Tensor = dequantize_4bit(weight.data, weight.quant_state)
     return whole.to(dtype)
 
