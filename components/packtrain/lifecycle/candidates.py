@@ -18,7 +18,7 @@ def version_of(candidate: Candidate, state: RegistryState, artifacts: Artifacts)
     model = known.model if known else candidate.model
     verify(candidate.model_copy(update={"model": model}), artifacts)
     for irreplaceable in (candidate.evaluation, candidate.origin.judge.files):
-        artifacts.keep_spare(irreplaceable)
+        artifacts.back_up(irreplaceable)
     return Version(
         version=known.version if known else state.next_number,
         model=model,

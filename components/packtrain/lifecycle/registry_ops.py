@@ -77,7 +77,7 @@ def roll_back(registry: Registry, number: int | None, check: bool) -> Entry | No
             return None
         if not state.has_served(target):
             raise BadInput(f"Version {target.version} has never been current: use `packtrain models promote`.")
-        if check or not artifacts.is_whole(target.model):
+        if check or not artifacts.is_intact(target.model):
             verify(target, artifacts)
         return Entry(action="rollback", version=target.version)
 
@@ -125,9 +125,9 @@ def _candidate(plan: PlanHeader) -> Candidate:
     if plan.is_whole and "evaluate" not in plan.fingerprints:
         raise BadInput(f"The run {plan.run} is of a pipeline which has no gate: use `packtrain models import`.")
     evaluation, artifacts = plan.artifact("evaluate"), plan.artifacts
-    if evaluation and artifacts.is_whole(evaluation):
+    if evaluation and artifacts.is_intact(evaluation):
         merged = [step for step in plan.fingerprints if step.startswith("merge-")][-1]
         model = plan.artifact(merged)
-        if model and model.checksum == evaluation.inputs.get(merged) and artifacts.is_whole(model):
+        if model and model.checksum == evaluation.inputs.get(merged) and artifacts.is_intact(model):
             return candidate_of(artifacts, model, evaluation)
     raise BadInput(f"The run {plan.run} has no evaluated model in the store: run it again, to its end.")

@@ -8,8 +8,8 @@ from packtrain.store.versions import Version
 def can_be_had(version: Version, artifacts: Artifacts) -> bool:
     """As far as can be told without reading any weights."""
     adapters = [artifacts.find(*home) for home in version.origin.fingerprints.items() if home[0] in ADAPTERS]
-    can_be_merged = bool(adapters) and all(found and artifacts.is_whole(found) for found in adapters)
-    return artifacts.is_whole(version.model) or can_be_merged
+    can_be_merged = bool(adapters) and all(found and artifacts.is_intact(found) for found in adapters)
+    return artifacts.is_intact(version.model) or can_be_merged
 
 
 def lost(version: int, what: str) -> str:

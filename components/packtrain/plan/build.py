@@ -96,5 +96,5 @@ def _settle_evaluation(plan: Plan, state: RegistryState, candidate: Manifest) ->
     if not (version and version.evaluation and state.has_served(version) and "evaluate" in plan.fingerprints):
         return
     published = plan.artifacts.find("evaluate", version.evaluation.fingerprint)
-    if published and plan.artifacts.is_whole(published):
+    if published and plan.artifacts.is_intact(published):
         plan.settled["evaluate"] = published

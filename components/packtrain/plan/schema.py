@@ -131,4 +131,4 @@ class Plan(StoredRun):
             return self.artifacts.reusable(step.name, self.fingerprints[step.name], as_read_by(step, found))
         # Its splits will come out the same, and `execute` makes sure of that.
         manifest = self.artifacts.find(step.name, self.fingerprints[step.name]) if step.own_split else None
-        return manifest if manifest and self.artifacts.is_whole(manifest) else None
+        return manifest if manifest and self.artifacts.is_intact(manifest) else None

@@ -60,9 +60,9 @@ class Artifacts:
         A fingerprint is not enough: a rebuilt input has the same one and, on a GPU, other weights.
         """
         manifest = self.find(step, fingerprint)
-        return manifest if manifest and manifest.inputs == _checksums(inputs) and self.is_whole(manifest) else None
+        return manifest if manifest and manifest.inputs == _checksums(inputs) and self.is_intact(manifest) else None
 
-    def is_whole(self, manifest: Manifest) -> bool:
+    def is_intact(self, manifest: Manifest) -> bool:
         """By the files' sizes, which takes no time. `fetch` checks their content."""
         files = ((self.folder(manifest) / name, stored.size) for name, stored in manifest.files.items())
         return all(file.has_size(size) for file, size in files)
@@ -106,7 +106,7 @@ class Artifacts:
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             return (self.fetch(manifest, Path(scratch), name.__eq__) / name).read_bytes()
 
-    def keep_spare(self, manifest: Manifest) -> None:
+    def back_up(self, manifest: Manifest) -> None:
         """A second copy for `fetch` to mend from, of an artifact that no later run could make again."""
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             local = self.fetch(manifest, Path(scratch))
