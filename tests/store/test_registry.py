@@ -69,7 +69,7 @@ def test_what_a_log_comes_to(actions, line, held):
     standing = RegistryState.of(
         [Entry(action=step.split()[0], version=step.split()[1]) for step in actions.split(", ")]
     )
-    assert (standing.line, standing.held) == (line, held)
+    assert (standing.rollback_stack, standing.held) == (line, held)
 
 
 def test_a_users_text_stays_text_in_a_card(tmp_path):

@@ -48,7 +48,7 @@ def promote(registry: Registry, number: int | None, run: str | None, force: bool
                 f"The gate did not pass the last run's model: to overrule it, give `--run {plan.run}`. "
                 + candidate.figures["reason"]
             )
-        if state.is_past(candidate) and not force:
+        if state.has_stale_baseline(candidate) and not force:
             raise BadInput(
                 "That model was not compared with the version that is current now: run again, or give --force."
             )
@@ -65,14 +65,14 @@ def roll_back(registry: Registry, number: int | None, check: bool) -> Entry | No
         require_versions(registry, state)
         if not number and state.current != left:  # or two people's one rollback would go back twice
             raise BadInput(f"`{registry.name}` has just been changed: see `packtrain models list {registry.name}`.")
-        if not number and len(state.line) < 2:
+        if not number and len(state.rollback_stack) < 2:
             raise BadInput(f"`{registry.name}` has no earlier version to go back to: import or promote another.")
-        if not number and state.held and state.moves[-1].action == "rollback":  # it may be the same one, retried
+        if not number and state.held and state.history[-1].action == "rollback":  # it may be the same one, retried
             raise BadInput(
-                f"`{registry.name}` has been rolled back already, to version {state.line[-1]}: "
-                f"to go further, name the version, such as {state.line[-2]}."
+                f"`{registry.name}` has been rolled back already, to version {state.rollback_stack[-1]}: "
+                f"to go further, name the version, such as {state.rollback_stack[-2]}."
             )
-        target = stored_version(registry, state, number or state.line[-2])
+        target = stored_version(registry, state, number or state.rollback_stack[-2])
         if target == state.current:
             return None
         if not state.has_served(target):

@@ -47,7 +47,7 @@ class Needs:
         for plan in _kept_plans(store, keep, written):
             needs._add_plan(plan)
         for registry in Registry.all_in(store):
-            for version in _kept_versions(registry.checked_standing(), keep.versions):
+            for version in _kept_versions(registry.checked_state(), keep.versions):
                 needs._add_version(version)
         return needs
 
@@ -94,7 +94,7 @@ def _is_quickly_made(step: str) -> bool:
 def _kept_versions(state: RegistryState, count: int) -> Iterator[Version]:
     """The last ones, the current one, and the one that a rollback would go to."""
     last = sorted(state.versions, reverse=True)[:count]
-    return (state.versions[number] for number in {*last, *state.line[-2:]})
+    return (state.versions[number] for number in {*last, *state.rollback_stack[-2:]})
 
 
 def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> list[PlanHeader]:

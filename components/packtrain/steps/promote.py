@@ -22,7 +22,7 @@ def run(ctx: StepContext) -> Metrics:
 
 def _entry(plan: Plan, state: RegistryState, candidate: Candidate) -> Entry | None:
     known, passed = state.find(candidate.model), candidate.figures["passed"]
-    if (known and state.has_served(known)) or state.is_past(candidate) or not (passed or known):
+    if (known and state.has_served(known)) or state.has_stale_baseline(candidate) or not (passed or known):
         return None
     # A candidate that is refused on a second look is recorded too, or it would go on looking as if it had passed.
     waits = state.held or plan.recipe.promote == "manual" or not passed
@@ -48,7 +48,7 @@ def _decision(plan: Plan, state: RegistryState, candidate: Candidate) -> Metrics
 def _verdict(plan: Plan, state: RegistryState, candidate: Candidate) -> tuple[str, str]:
     """A word for programs, and the reason for people."""
     known, gate, name = state.find(candidate.model), candidate.figures, plan.recipe.name
-    if any(move.run == plan.run for move in state.moves):
+    if any(move.run == plan.run for move in state.history):
         return "promoted", gate["reason"] + _caution(plan)
     if known and state.has_served(known):
         which = "is" if known == state.current else "was"
@@ -59,7 +59,7 @@ def _verdict(plan: Plan, state: RegistryState, candidate: Candidate) -> tuple[st
         if gate["prompts_needed"]:
             return "undecided", f"{gate['reason']} {_where_to_find_prompts(gate)} {overrule}"
         return "refused", f"{gate['reason']} {overrule}"
-    if not known or state.is_past(candidate):
+    if not known or state.has_stale_baseline(candidate):
         return "overtaken", "The current model was changed during this run: run again to compare with the new one."
     waits = f"{gate['reason']}{_caution(plan)} It waits as version {known.version}"
     if plan.recipe.promote == "manual":

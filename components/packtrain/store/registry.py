@@ -41,8 +41,8 @@ class RegistryState:
     """What a log comes to."""
 
     versions: dict[int, Version] = field(default_factory=dict)
-    moves: list[Entry] = field(default_factory=list)  # the entries that changed the current version
-    line: list[int] = field(default_factory=list)  # the current version, after those that rollbacks would go back to
+    history: list[Entry] = field(default_factory=list)  # the entries that changed the current version
+    rollback_stack: list[int] = field(default_factory=list)  # the current version is on top
     held: bool = False
 
     @classmethod
@@ -54,7 +54,7 @@ class RegistryState:
 
     @property
     def current(self) -> Version | None:
-        return self.versions[self.line[-1]] if self.line else None
+        return self.versions[self.rollback_stack[-1]] if self.rollback_stack else None
 
     @property
     def next_number(self) -> int:
@@ -66,11 +66,11 @@ class RegistryState:
         )
 
     def has_served(self, version: Version) -> bool:
-        return any(move.version == version.version for move in self.moves)
+        return any(move.version == version.version for move in self.history)
 
-    def is_past(self, candidate: Candidate) -> bool:
+    def has_stale_baseline(self, candidate: Candidate) -> bool:
         """Whether the model that it was compared with is current no longer."""
-        return candidate.origin.baseline != (self.line[-1] if self.line else None)
+        return candidate.origin.baseline != (self.rollback_stack[-1] if self.rollback_stack else None)
 
     def _add(self, entry: Entry) -> None:
         if entry.record:
@@ -80,11 +80,11 @@ class RegistryState:
         if entry.action in ("register", "release"):
             return
         if entry.action == "rollback":  # what is left behind is not gone back to
-            self.line.pop()
-            while entry.version in self.line:
-                self.line.pop()
-        self.line.append(entry.version)
-        self.moves.append(entry)
+            self.rollback_stack.pop()
+            while entry.version in self.rollback_stack:
+                self.rollback_stack.pop()
+        self.rollback_stack.append(entry.version)
+        self.history.append(entry)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Registry:
     def state(self) -> RegistryState:
         return RegistryState.of(self.log())
 
-    def checked_standing(self) -> RegistryState:
+    def checked_state(self) -> RegistryState:
         """A log that has lost its last entries looks whole, but their versions still have cards."""
         cards = [file.name.removesuffix(".md") for file in (self._home / "cards").children()]
         state = self.state()
@@ -151,8 +151,8 @@ class Registry:
                 run=version.origin.run,
                 report=version.report(self.artifacts),
                 card=str(self.card(version.version)),
-                action=state.moves[-1].action,
-                time=state.moves[-1].time,
+                action=state.history[-1].action,
+                time=state.history[-1].time,
             )
             (self._home / "current.json").update(current.encode())
 

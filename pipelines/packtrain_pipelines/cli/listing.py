@@ -37,7 +37,7 @@ def _state(version: Version, standing: RegistryState, artifacts: Artifacts) -> s
         return "pruned"
     if not standing.has_served(version):
         return "candidate"
-    return "earlier" if version.version in standing.line else "rolled-back"
+    return "earlier" if version.version in standing.rollback_stack else "rolled-back"
 
 
 def as_table(registry: Registry) -> str:
