@@ -33,7 +33,7 @@ def invoke(*arguments):
     ("arguments", "message"),
     [
         (["--data", "missing.jsonl"], "There is no data at"),
-        (["--data", "unknown.jsonl"], "no known layout"),
+        (["--data", "unknown.jsonl"], "no known format"),
         (["--data", "one.jsonl"], "is left with no"),
         (["--set", "data=[]"], "No data is given"),
         (["--set", "data={uri: one.jsonl, use: [sft, evaluate]}"], "both a test set"),
@@ -67,7 +67,7 @@ def test_bad_input_is_one_sentence_and_status_2_and_stores_no_artifact(tiny_reci
         (["generate", "desk", "Why?"], "no promoted model `desk`"),
         (["generate", "bert", " "], "prompt is empty"),
         (["data", "inspect", "missing.jsonl"], "no data at"),
-        (["data", "show", "unknown.jsonl"], "no known layout"),
+        (["data", "show", "unknown.jsonl"], "no known format"),
     ],
 )
 def test_other_commands_refuse_bad_input_alike(arguments, message):

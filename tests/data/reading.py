@@ -8,7 +8,6 @@ from packtrain.config.recipe import Source
 from packtrain.data.dedup import DataFile, Deduplicator
 from packtrain.data.files.resolve import find_files
 from packtrain.data.source import make_reader
-from packtrain.data.splits import default_uses
 from packtrain.types import Turn
 
 
@@ -20,9 +19,7 @@ class Read(NamedTuple):
 
 def feeds(*sources):
     readers = [(make_reader(file, source), source) for source in sources for file in find_files(source.uri)]
-    return [
-        DataFile(reader, source, frozenset(source.use or default_uses(reader.layout))) for reader, source in readers
-    ]
+    return [DataFile(reader, source, frozenset(source.use or reader.format.feeds)) for reader, source in readers]
 
 
 def read(path, **settings):

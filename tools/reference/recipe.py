@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from packtrain.config.loading import SECTIONS
 from packtrain.config.recipe import Recipe, Source
+from packtrain.data.formats import FORMATS
 from tools.reference.markdown import code, page, table
 
 
@@ -27,7 +28,8 @@ def _keys(defaults: Any, prefix: str = "") -> str:
     meanings, rows = _meanings(type(defaults)), []
     for field in fields(defaults):
         if not is_dataclass(default := getattr(defaults, field.name)):
-            choices = ", ".join(map(code, _choices(field.type)))
+            values = [each.name for each in FORMATS] if field.name == "format" else _choices(field.type)
+            choices = ", ".join(map(code, values))
             meaning = meanings[field.name] + f" Values: {choices}." * bool(choices)
             rows.append((code(prefix + field.name), "" if default == "" else code(default), meaning))
     return table(("Key", "Default", "Meaning"), rows)

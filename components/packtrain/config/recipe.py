@@ -23,20 +23,6 @@ from packtrain.config.sections import (
 
 Stage = Literal["sft", "reward", "judge", "ppo", "evaluate"]
 SAME_DATA_AS: dict[str, Stage] = {"dpo": "reward", "distill": "sft"}
-Format = Literal[
-    "stack-exchange-dump",
-    "stack-exchange-paired",
-    "oasst-trees",
-    "oasst-messages",
-    "hh-rlhf",
-    "preference-pairs",
-    "rated-answers",
-    "conversations",
-    "alpaca",
-    "completions",
-    "prompts",
-    "text",
-]
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"  # it becomes a folder in the store
 
@@ -47,7 +33,7 @@ class Source(Config):
     """A file, folder or glob: a path, or any fsspec URI."""
     use: tuple[Literal[Stage, "dpo", "distill"], ...] | None = bounded(None, min_length=1)
     """The [stages that it feeds](../data.md#splits), or `evaluate` alone. `null` is all that it can."""
-    format: Format | None = None
+    format: str | None = None
     """Its [layout](../formats.md). `null` is recognised from the fields."""
     columns: dict[str, str | None] | tuple[str, ...] | None = None
     """[Role → field](../formats.md#fields), or as a list the header that a table lacks."""

@@ -1,74 +1,139 @@
-"""Recognising a file: its container, its layout, and which field is which."""
+"""Reads one file of a source: detects its file type, its format and its columns, and yields its records."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 from packtrain.config.recipe import Source
-from packtrain.data.formats.columns import Columns, plain_name
-from packtrain.data.formats.detect import Sample
-from packtrain.data.formats.reader import Document, Dump, Reader, RowReader, Rows
+from packtrain.config.yaml_io import yaml_line
+from packtrain.data.drop_stats import DropStats, FileStats
+from packtrain.data.formats import FORMATS, get_format
+from packtrain.data.formats.columns import RATINGS, Columns, plain_name
+from packtrain.data.formats.detect import Preview, listed
+from packtrain.data.formats.messages import NOT_TEXT
+from packtrain.data.formats.spec import Format, MappedRow
+from packtrain.data.formats.stackexchange import DUMP
+from packtrain.data.formats.text import TEXT
 from packtrain.data.readers import csv_rows, json_rows, parquet_rows, posts_xml
 from packtrain.data.readers.detect import Container, container_of
-from packtrain.data.readers.streams import Row, lines, open_text, posts_in_7z, suffix
+from packtrain.data.readers.streams import Row, posts_in_7z, suffix
+from packtrain.data.records import Record
 from packtrain.errors import BadInput
 from packtrain.store.location import Location
 
-ROWS_TO_RECOGNISE = 100
+PREVIEW_ROWS = 100
+_MEDIA = ("image", "images", "audios", "videos")  # as TRL and LLaMA-Factory name them
+
+Item = TypeVar("Item")
+Rows = Callable[[], Iterator[Row]]
+
+
+class RowLimit:
+    """Counts down a source's `limit`, which its files share."""
+
+    def __init__(self, limit: int | None) -> None:
+        self.left = limit or math.inf
+
+    def take(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items if self.left else ():
+            self.left -= 1
+            yield item
+            if not self.left:
+                return
+
+
+@dataclass(frozen=True)
+class Reader:
+    file: Location
+    format: Format
+    rows: Rows
+    columns: Columns
+    detected: bool = False  # the source gave no `format`
+    fields: Mapping[str, str] = field(default_factory=dict)  # role → field, in the first rows
+    ignored: Sequence[str] = ()
+
+    def read(self, stats: FileStats, limit: RowLimit) -> Iterator[Record]:
+        if self.format.spans_rows:
+            return limit.take(self.records(self.rows(), stats))
+        return self.records(limit.take(self.rows()), stats)
+
+    def records(self, rows: Iterable[Row], stats: FileStats) -> Iterator[Record]:
+        return self.format.read(self._mapped(rows, stats), stats)
+
+    def _mapped(self, rows: Iterable[Row], stats: FileStats) -> Iterator[MappedRow]:
+        would_miss_ratings = self.detected and "answer" in self.format.roles.read and not self.format.has_scores
+        for place, fields, problem in (row for row in rows if not row.is_empty):
+            stats.rows += 1
+            if problem:
+                stats.skip(problem, place)
+                continue
+            if self.format.has_prompts and any(map(fields.get, _MEDIA)):
+                stats.drop(NOT_TEXT, place)
+                continue
+            values = self.columns.values(fields)
+            if would_miss_ratings and not values.keys().isdisjoint(RATINGS):
+                raise BadInput(
+                    f"{self.file} has a rating at {place}, and none in its first rows: set `format: rated-answers`, "
+                    f"or `format: {self.format.name}` to imitate every answer."
+                )
+            yield MappedRow(place, fields, values)
+
+
+def about_fields(reader: Reader) -> Iterator[str]:
+    """Yields lines that would show the user a field which was mapped wrongly, or overlooked."""
+    if reader.fields:
+        yield f"reads {yaml_line(reader.fields)}"
+    if reader.ignored:
+        yield f"ignores {listed(reader.ignored)}"
 
 
 def make_reader(file: Location, source: Source) -> Reader:
-    """From the start of the file."""
+    """Reads only the start of the file, and refuses a file of which nothing can be used."""
+    given = get_format(source.format) if source.format else None
     container = container_of(file)
     columns = Columns(source.columns if isinstance(source.columns, dict) else {}, source.group)
     if container == "posts":
-        return _dump(file, source)
-    if container == "text" and _is_prose(file, source, columns):
-        return _prose(file, source, columns)
+        if source.columns or source.group or given not in (None, DUMP):
+            raise BadInput(
+                f"{file} is read as a Stack Exchange dump: take `format`, `columns` and `group` off its source."
+            )
+        _check_dump(file)
+        return Reader(file, DUMP, partial(posts_xml.rows, file), columns)
+    if container == "text" and not source.columns:
+        format = given or TEXT
+        if format.plain_text and (given or not _is_table(file, columns)):
+            if source.group:
+                raise BadInput(
+                    f"{file} is plain text, which has no field `{source.group}`: take `group` off its source."
+                )
+            return Reader(file, format, partial(format.plain_text, file), columns)
     rows, first_rows = _rows(file, container, source, columns)
-    sample = list(islice(first_rows(), ROWS_TO_RECOGNISE))
-    if not (fields := [row.fields for row in sample if not row.problem]):
-        raise BadInput(f"{file} has no rows to read{_why_none(container, sample)}.")
-    seen = Sample(fields, columns, str(file), is_table=container in ("table", "text"))
-    layout = seen.layout(source.format)
-    reader = RowReader(file, layout, rows, columns, seen.roles, not source.format, seen.ignored(layout))
-    reader.try_on(sample)
+    first = list(islice(first_rows(), PREVIEW_ROWS))
+    if not (fields := [row.fields for row in first if not row.problem]):
+        raise BadInput(f"{file} has no rows to read{_why_none(container, first)}.")
+    preview = Preview(fields, columns, str(file), is_table=container in ("table", "text"))
+    format = preview.choose(FORMATS, given)
+    reader = Reader(file, format, rows, columns, not given, preview.fields_read(format), preview.ignored(format))
+    stats = FileStats(DropStats(), str(file))
+    if next(reader.records(first, stats), None) is None:
+        stats.check()
     return reader
 
 
-def _dump(file: Location, source: Source) -> Reader:
-    if source.columns or source.group or source.format not in (None, Dump.layout):
-        raise BadInput(f"{file} is read as a Stack Exchange dump: take `format`, `columns` and `group` off its source.")
+def _check_dump(file: Location) -> None:
     if suffix(file) == ".7z":
         posts_in_7z(file)
     elif (first := next(posts_xml.rows(file), None)) is None:
         raise BadInput(f"{file} is XML with no <row> of posts: give a Stack Exchange site's Posts.xml.")
     elif "PostTypeId" not in first.fields:
         raise BadInput(f"{file} is XML but not a dump's posts: give the site's Posts.xml.")
-    return Dump(file)
 
 
-def _is_prose(file: Location, source: Source, columns: Columns) -> bool:
-    if source.columns:
-        return False
-    if source.format:
-        return source.format in ("text", "prompts")
-    return not csv_rows.is_tabbed(file) and not csv_rows.has_header(file, columns.count_known)
-
-
-def _prose(file: Location, source: Source, columns: Columns) -> Reader:
-    if source.group:
-        raise BadInput(f"{file} is plain text, which has no field `{source.group}`: take `group` off its source.")
-    if source.format == "prompts":
-        return RowReader(file, "prompts", partial(_one_a_line, file), columns, {}, guessed=False)
-    return Document(file)
-
-
-def _one_a_line(file: Location) -> Iterator[Row]:
-    with open_text(file) as text:
-        for number, line in enumerate(lines(text, file), 1):
-            if line.strip():
-                yield Row(f"line {number}", {"prompt": line})
+def _is_table(file: Location, columns: Columns) -> bool:
+    return csv_rows.is_tabbed(file) or csv_rows.has_header(file, columns.count_known)
 
 
 def _rows(file: Location, container: Container, source: Source, columns: Columns) -> tuple[Rows, Rows]:
@@ -81,7 +146,7 @@ def _rows(file: Location, container: Container, source: Source, columns: Columns
         return rows, rows
     table = csv_rows.survey(file, columns.count_known, names)
     _check_header(table, columns, is_text=container == "text")
-    return table.rows, partial(table.rows, within=20 * ROWS_TO_RECOGNISE)
+    return table.rows, partial(table.rows, within=20 * PREVIEW_ROWS)
 
 
 def _check_header(table: csv_rows.Table, columns: Columns, is_text: bool) -> None:
@@ -98,7 +163,7 @@ def _check_header(table: csv_rows.Table, columns: Columns, is_text: bool) -> Non
             raise BadInput(f"{table.file} has two columns named `{name}`: rename one.")
 
 
-def _why_none(container: Container, sample: Sequence[Row]) -> str:
+def _why_none(container: Container, first: Sequence[Row]) -> str:
     if container == "json":
         return ": give one JSON object on each line, or one JSON array of them"
-    return f": {sample[0].place} is a {sample[0].problem}" if sample else ": leave it out, or export it again"
+    return f": {first[0].place} is a {first[0].problem}" if first else ": leave it out, or export it again"

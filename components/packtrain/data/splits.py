@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from packtrain.config.recipe import SAME_DATA_AS, Format, Stage
+from packtrain.config.recipe import SAME_DATA_AS, Stage
 from packtrain.data.records import Passage, Record
 
 HELD_OUT_SHARE = 0.1
@@ -21,14 +21,6 @@ FED_BY: dict[Stage, tuple[Stage, ...]] = {
     "evaluate": ("evaluate", "ppo"),
 }
 
-_UNRANKED: dict[Format, tuple[Stage, ...]] = {
-    "conversations": ("sft", "ppo"),
-    "alpaca": ("sft", "ppo"),
-    "completions": ("sft", "ppo"),
-    "prompts": ("ppo",),
-    "text": ("sft",),
-}
-
 
 class Split(NamedTuple):
     stage: Stage
@@ -36,10 +28,6 @@ class Split(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.stage}-held-out" if self.held_out else self.stage
-
-
-def default_uses(layout: Format) -> Uses:
-    return frozenset(_UNRANKED.get(layout, ("sft", "reward", "ppo")))
 
 
 def stages_named(use: Collection[str]) -> Uses:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from packtrain.config.loading import dump_recipe
 from packtrain.config.recipe import Recipe, Source
 from packtrain.data.files.resolve import content_id, find_files
+from packtrain.data.formats import check_formats
 from packtrain.data.source import make_reader
-from packtrain.data.splits import default_uses, stages_named
+from packtrain.data.splits import stages_named
 from packtrain.plan import validate
 from packtrain.plan.fingerprints import facts_to_store, fingerprints_of
 from packtrain.plan.graph import steps_for
@@ -23,6 +24,7 @@ from packtrain.store.registry import Registry, RegistryState
 def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: str | None = None) -> Plan:
     """Reads the store, and writes nothing."""
     steps_for(recipe, until)  # an unknown step is refused before any file is read
+    check_formats(recipe.data)
     validate.check_store(store)
     names = {step.name for step in steps_for(recipe)}
     function = recipe.reward.function if "ppo" in names else None
@@ -71,12 +73,12 @@ def _pin(model: str | None) -> PinnedModel | None:
 def _pin_source(source: Source, number: int) -> list[PinnedFile]:
     pinned, use = [], stages_named(source.use or ())
     for position, file in enumerate(find_files(source.uri, source.split, source.subset)):
-        layout = make_reader(file, source).layout
-        validate.check_use(file, use, layout)
-        uses = sorted(use or default_uses(layout))
+        format = make_reader(file, source).format
+        validate.check_use(file, use, format)
+        uses = sorted(use or format.feeds)
         pinned.append(
             PinnedFile(
-                uri=str(file), sha256=content_id(file), uses=uses, format=layout, source=number, position=position
+                uri=str(file), sha256=content_id(file), uses=uses, format=format.name, source=number, position=position
             )
         )
     validate.check_min_score(source, {file.format for file in pinned})

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, computed_field
 
-from packtrain.config.recipe import SAME_DATA_AS, Format, Recipe, Stage
+from packtrain.config.recipe import SAME_DATA_AS, Recipe, Stage
+from packtrain.data.formats import get_format
 from packtrain.errors import BadInput
 from packtrain.plan.graph import Step, steps_for
 from packtrain.plan.header import StoredRun
@@ -39,7 +40,7 @@ class PinnedFile(BaseModel):
     uri: str
     sha256: str
     uses: list[Stage]
-    format: Format
+    format: str
     source: int  # its place in the recipe's `data`
     position: int  # among that source's files
 
@@ -108,7 +109,7 @@ class Plan(StoredRun):
     def _facts_of(self, file: PinnedFile, its_sources_content: str) -> list[object]:
         source = self.recipe.data[file.source]
         settings = {key: value for key in _HOW_TO_READ if (value := getattr(source, key)) is not None}
-        if file.format == "rated-answers" and source.min_score is None:  # the mean of all its source's files stands in
+        if get_format(file.format).has_scores and source.min_score is None:  # the mean of all its files stands in
             settings["files"] = its_sources_content
         return [file.sha256, file.uses, file.format, settings, file.position if source.limit else 0]
 

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from packtrain.config.recipe import Format, Source, Stage
-from packtrain.data.splits import FED_BY, Split, default_uses
+from packtrain.config.recipe import Source, Stage
+from packtrain.data.formats import get_format
+from packtrain.data.formats.spec import Format
+from packtrain.data.splits import FED_BY, Split
 from packtrain.errors import BadInput
 from packtrain.plan.baseline import can_be_had, lost
 from packtrain.plan.extras import check_extras
@@ -38,16 +40,16 @@ def check_create_only(folder: Location) -> None:
         raise BadInput(f"The server of {folder} ignores `If-None-Match`, which a store needs: use one that has it.")
 
 
-def check_use(file: Location, use: Collection[Stage], layout: Format) -> None:
+def check_use(file: Location, use: Collection[Stage], format: Format) -> None:
     if "evaluate" in use and len(set(use)) > 1:
         raise BadInput(f"{file} cannot be both a test set and trained on: give `evaluate` alone in its `use`.")
     for stage in use:
-        if default_uses(layout).isdisjoint(FED_BY[stage]):
+        if set(format.feeds).isdisjoint(FED_BY[stage]):
             raise BadInput(f"{file} has no {_NEEDS[stage]}, which `{stage}` needs: take `{stage}` out of its `use`.")
 
 
-def check_min_score(source: Source, layouts: Collection[Format]) -> None:
-    if source.min_score is not None and "rated-answers" not in layouts:
+def check_min_score(source: Source, formats: Collection[str]) -> None:
+    if source.min_score is not None and not any(get_format(name).has_scores for name in formats):
         raise BadInput(
             f"{source.uri} has no scores for `min_score`: name their field, as in `columns: {{score: FIELD}}`."
         )
@@ -62,7 +64,7 @@ def check_plan(plan: Plan) -> None:
     for stage in plan.stages_of(plan.steps):
         if uses.isdisjoint(FED_BY[stage]):
             cure = f"add one that has {_NEEDS[stage]}, with no `use` or `use: [{stage}]`"
-            if _NEEDS[stage] == "prompts" and any(file.format == "text" for file in plan.data):
+            if _NEEDS[stage] == "prompts" and not all(get_format(file.format).has_prompts for file in plan.data):
                 cure += ", and with `format: prompts` if it has one on each line"
             raise BadInput(f"No source feeds `{stage}`: {cure}.")
     check_models(plan)
@@ -80,7 +82,7 @@ def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Mapping[str, int
                 cure = "give more distinct prompts or text (a tenth is held out, and the stages share the rest)"
                 if stage == "reward" and any("judge" in file.uses for file in plan.data):
                     cure = f"give it pairs whose prompts are not in the judge's source, or {cure}"
-                if _NEEDS[stage] == "pairs" and any(file.format == "rated-answers" for file in plan.data):
+                if _NEEDS[stage] == "pairs" and any(get_format(file.format).has_scores for file in plan.data):
                     cure = f"give it ratings of several answers to one prompt, which make pairs, or {cure}"
                 if any("max_length" in reason for reason in dropped or ()):
                     cure = f"raise `max_length`, which dropped some, or {cure}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from packtrain.data.formats import get_format
 from packtrain.errors import BadInput
 from packtrain.models.hf.families import OTHER, depth_of, family_of, kept_layers, lora_targets, window
 from packtrain.plan.schema import Plan
@@ -21,7 +22,8 @@ def _check_model(plan: Plan) -> None:
     family, limit = family_of(config), window(config)
     if family is not OTHER:
         lora_targets(family, family.layers, recipe.lora.targets)
-    if config.get("is_encoder_decoder") and (text := next((file for file in plan.data if file.format == "text"), None)):
+    text = next((file for file in plan.data if not get_format(file.format).has_prompts), None)
+    if text and config.get("is_encoder_decoder"):
         raise BadInput(f"{text.uri} has no prompts for the model's encoder: leave it out, or choose a causal model.")
     if recipe.max_length > limit:
         raise BadInput(f"`max_length` is {recipe.max_length}, past the model's window of {limit} tokens: lower it.")

@@ -12,9 +12,8 @@ import typer
 from packtrain.config.recipe import Source
 from packtrain.data.dedup import DataFile, Deduplicator
 from packtrain.data.files.resolve import find_files
-from packtrain.data.formats.reader import about_fields
 from packtrain.data.records import Passage, Question, Record
-from packtrain.data.source import make_reader
+from packtrain.data.source import about_fields, make_reader
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain_pipelines.cli import options
 from packtrain_pipelines.cli.options import print_json, reporting_failure
@@ -27,7 +26,7 @@ ROWS_TO_SHOW_FROM = 2000
 
 app = typer.Typer(help="Look at data before training on it.", no_args_is_help=True, rich_markup_mode=None)
 
-Layout = Annotated[str | None, typer.Option("--format", metavar="LAYOUT", help="As a source's `format`.")]
+FormatName = Annotated[str | None, typer.Option("--format", metavar="FORMAT", help="As a source's `format`.")]
 Columns = Annotated[
     str | None, typer.Option(metavar="YAML", help="As a source's `columns`: '{prompt: Q, answer: A}' or '[text, id]'.")
 ]
@@ -36,27 +35,27 @@ Columns = Annotated[
 @app.command()
 def inspect(
     uris: Annotated[list[str], typer.Argument(metavar="URI...", help="Files, folders or globs.")],
-    layout: Layout = None,
+    format: FormatName = None,
     columns: Columns = None,
     as_json: options.Json = False,
 ) -> None:
-    """Give the layout and the counts. Loads no model."""
+    """Give the format and the counts. Loads no model."""
     with reporting_failure(as_json):
-        feeds = [feed for uri in uris for feed in _feeds(load_source(uri, layout, columns))]
+        feeds = [feed for uri in uris for feed in _feeds(load_source(uri, format, columns))]
         dedup = Deduplicator(feeds)
         for _ in dedup:
             pass
     stats, readers = dedup.drop_stats, {str(feed.reader.file): feed.reader for feed in feeds}
     if as_json:
         files = [
-            {"uri": file, "format": reader.layout, "columns": dict(reader.fields), "ignored": list(reader.ignored)}
+            {"uri": file, "format": reader.format.name, "columns": dict(reader.fields), "ignored": list(reader.ignored)}
             for file, reader in readers.items()
         ]
-        about = {"status": "succeeded", "format": ", ".join(dict.fromkeys(it.layout for it in readers.values()))}
+        about = {"status": "succeeded", "format": ", ".join(dict.fromkeys(it.format.name for it in readers.values()))}
         print_json({**about, "data": files, **dedup.counts, "dropped": stats.dropped, "places": stats.places})
         return
     for file, reader in readers.items():
-        print(f"{file}: {reader.layout}", *about_fields(reader), sep="\n  ")
+        print(f"{file}: {reader.format.name}", *about_fields(reader), sep="\n  ")
     for name, number in dedup.counts.items():
         print(f"{number:>10,}  {name.replace('_', ' ').replace('rows', 'distinct rows')}")
     for reason, number in stats.dropped.items():
@@ -73,13 +72,13 @@ def show(
     ] = DEFAULT_RECIPE,
     model: options.Model = None,
     assignments: options.Assignments = None,
-    layout: Layout = None,
+    format: FormatName = None,
     columns: Columns = None,
     number: Annotated[int, typer.Option("--count", metavar="N", min=1, help="How many to print.")] = 3,
 ) -> None:
     """Print a few of the first rows as the model will see them."""
     with reporting_failure(), tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
-        loaded, source = load_recipe(recipe, (), model, assignments or ()), load_source(uri, layout, columns)
+        loaded, source = load_recipe(recipe, (), model, assignments or ()), load_source(uri, format, columns)
         records = _sample(replace(source, limit=source.limit or max(number, ROWS_TO_SHOW_FROM)), loaded.system, number)
         folder = PinnedModel.pin(loaded.model).fetch(Path(scratch), weights=False)
         from packtrain.data.tokenize.chat_template import Template

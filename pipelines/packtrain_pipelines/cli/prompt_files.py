@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from packtrain.data.drop_stats import DropStats, FileStats
-from packtrain.data.formats.reader import RowLimit, RowReader
 from packtrain.data.records import Question
-from packtrain.data.source import make_reader
+from packtrain.data.source import RowLimit, make_reader
 from packtrain.errors import BadInput
 from packtrain.store.location import Location
 from packtrain.types import Prompt
@@ -18,7 +17,6 @@ def read_prompts(uri: str) -> list[Prompt]:
     if not (file := Location.of(source.uri)).is_file():
         raise BadInput(f"There is no file at {file}: give --prompts a text file with one on each line.")
     reader = make_reader(file, source)
-    assert isinstance(reader, RowReader)
     records = list(reader.read(FileStats(stats, source.uri), RowLimit(source.limit)))
     if stats.dropped:
         raise BadInput(f"{file} has a row that gives no prompt, {stats.describe(next(iter(stats.dropped)))}: mend it.")

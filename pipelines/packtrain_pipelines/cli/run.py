@@ -4,7 +4,7 @@ from functools import partial
 from itertools import groupby
 
 from packtrain.config.recipe import Stage
-from packtrain.data.formats.reader import about_fields
+from packtrain.data.source import about_fields
 from packtrain.data.splits import Split
 from packtrain.plan.build import make_plan
 from packtrain.plan.data import Shares, data_file, shares_of

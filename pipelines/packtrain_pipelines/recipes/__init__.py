@@ -7,6 +7,7 @@ from pathlib import Path
 from packtrain.config.loading import parse_override, parse_recipe
 from packtrain.config.recipe import Recipe, Source
 from packtrain.config.yaml_io import parse_yaml, yaml_line
+from packtrain.data.formats import check_formats
 from packtrain.errors import BadInput
 from packtrain.store.location import Location
 
@@ -27,6 +28,12 @@ def load_recipe(
     """`recipe` is a built-in name, a file, a URI, or empty for the defaults alone."""
     overrides = [parse_override(assignment) for assignment in assignments]
     overrides += [(key, value) for key, value in (("data", list(data)), ("model", model)) if value]
+    loaded = _parse(recipe, overrides)
+    check_formats(loaded.data)
+    return loaded
+
+
+def _parse(recipe: str, overrides: Sequence[tuple[str, object]]) -> Recipe:
     if not recipe or is_built_in(recipe):
         return parse_recipe(BUILT_IN[recipe].read_bytes() if recipe else b"", recipe, str(Path.cwd()), overrides)
     file = Location.of(recipe)
@@ -37,9 +44,9 @@ def load_recipe(
     return parse_recipe(file.read(), str(file), str(file.parent), overrides)
 
 
-def load_source(uri: str, layout: str | None = None, columns: str | None = None) -> Source:
+def load_source(uri: str, format: str | None = None, columns: str | None = None) -> Source:
     """Checked as a recipe's would be. In braces, `uri` is a whole source."""
     whole = parse_yaml(uri, "The source") if uri.startswith("{") else {"uri": uri}
-    given = {"format": layout, "columns": columns and parse_yaml(columns, "--columns")}
+    given = {"format": format, "columns": columns and parse_yaml(columns, "--columns")}
     source = whole | {key: value for key, value in given.items() if value}
     return load_recipe("", assignments=[f"data={yaml_line([source])}"]).data[0]

@@ -2,19 +2,23 @@ import json
 import re
 from itertools import permutations
 from pathlib import Path
-from typing import get_args
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from packtrain.config.recipe import Format, Source
+from packtrain.config.recipe import Recipe, Source
+from packtrain.data.formats import FORMATS
+from packtrain.data.formats.spec import Format, Roles, per_row
+from packtrain.data.records import Question, split_key
 from packtrain.data.source import make_reader
 from packtrain.errors import BadInput
+from packtrain.plan.build import make_plan
 from packtrain.store.location import Location
 from packtrain.types import Turn, ask
-from tests.data.reading import messages, read, saved, turns
+from packtrain_pipelines.recipes import load_source
+from tests.data.reading import feeds, messages, read, saved, turns
 
 SYSTEM = Turn("system", "Be brief.")
 FILLER = [{"prompt": f"Z{number}", "chosen": "y", "rejected": "n"} for number in range(60)]
@@ -32,14 +36,14 @@ def imitated(found):
     return [(item.prompt, item.best) for item in found.records]
 
 
-def test_the_page_on_layouts_has_a_true_example_of_each(tmp_path):
+def test_the_page_on_formats_has_a_true_example_of_each(tmp_path):
     page = (Path(__file__).parents[3] / "docs/formats.md").read_text()
     examples = dict(re.findall(r"^\| `([\w-]+)` \| `([{<].*?)` \|", page, re.MULTILINE))
-    assert examples.keys() == set(get_args(Format))
-    for layout, row in examples.items():
-        file = saved(tmp_path, row, f"{layout}.xml" if row.startswith("<") else f"{layout}.jsonl")
-        assert make_reader(Location.of(file), Source(str(file))).layout == layout
-        assert read(file).records and read(file) == read(file, format=layout)
+    assert examples.keys() == {each.name for each in FORMATS}
+    for name, row in examples.items():
+        file = saved(tmp_path, row, f"{name}.xml" if row.startswith("<") else f"{name}.jsonl")
+        assert make_reader(Location.of(file), Source(str(file))).format.name == name
+        assert read(file).records and read(file) == read(file, format=name)
 
 
 @pytest.mark.parametrize(
@@ -326,3 +330,31 @@ def test_columns_reach_into_fields_and_format_sets_a_label_aside(tmp_path):
 def test_what_cannot_be_settled_is_refused(tmp_path, rows, settings, message):
     with pytest.raises(BadInput, match=message):
         read(saved(tmp_path, "\n".join(map(json.dumps, rows))), **settings)
+
+
+@pytest.fixture
+def flashcards():
+    def read_card(values, _drop):
+        front, back = values["text"].split(" | ")
+        yield Question(ask(front), split_key(front), {back: None}, approved={back: None})
+
+    roles = Roles([{"text"}], ("text",))
+    FORMATS.insert(0, Format("cards", roles, lambda it: " | " in it.values["text"], per_row(read_card), ("sft", "ppo")))
+    yield
+    del FORMATS[0]
+
+
+def test_a_new_format_takes_only_its_declaration(tmp_path, flashcards):
+    file = saved(tmp_path, [{"text": "2 + 2 | 4"}])
+    (found,) = feeds(load_source(str(file)))
+    assert (found.reader.format.name, found.uses) == ("cards", {"sft", "ppo"})
+    assert imitated(read(file)) == imitated(read(file, format="cards")) == [(ask("2 + 2"), ["4"])]
+    assert load_source(str(file), "cards").format == "cards"
+
+
+def test_an_unknown_format_is_refused_before_any_file_is_opened(tmp_path):
+    message = r"`data.\d.format` cannot be 'alpacca': it should be 'stack-exchange-dump', .* 'prompts' or 'text'\."
+    with pytest.raises(BadInput, match=message):
+        load_source("missing.jsonl", "alpacca")
+    with pytest.raises(BadInput, match=message):
+        make_plan(Recipe(data=(Source("missing.jsonl"), Source("a.jsonl", format="alpacca"))), Location.of(tmp_path))

@@ -8,6 +8,7 @@ from packtrain.data.drop_stats import MAX_ROW, MAX_TURNS, BadRow, FileStats, Ski
 from packtrain.data.external_sort import ExternalSort
 from packtrain.data.formats.columns import Values, group_key, plain_name, text
 from packtrain.data.formats.rows import finite
+from packtrain.data.formats.spec import ALL_STAGES, Format, MappedRow, Roles
 from packtrain.data.records import Question, Rating, split_key
 from packtrain.types import Prompt, Turn
 
@@ -24,10 +25,7 @@ class Message(NamedTuple):
     place: str
 
 
-Rows = Iterable[tuple[str, Mapping[str, Any], Values]]  # each one's place, fields and values
-
-
-def read_trees(rows: Rows, stats: FileStats) -> Iterator[Question]:
+def read_trees(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Question]:
     for place, _, values in rows:
         try:
             tree = list(_flatten(values.get("prompt"), values, place))
@@ -37,7 +35,7 @@ def read_trees(rows: Rows, stats: FileStats) -> Iterator[Question]:
             yield from _questions(tree, stats)
 
 
-def read_messages(rows: Rows, stats: FileStats) -> Iterator[Question]:
+def read_messages(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Question]:
     """A tree's messages may lie anywhere in the file."""
     with ExternalSort[Message]() as trees:
         for place, raw, values in rows:
@@ -126,3 +124,22 @@ def _ranked(question: Question, answers: Sequence[Message]) -> Question:
     question.ratings = dict.fromkeys(ranked, 1)
     question.approved = {rating.answer: None for rating in ranked} or dict(question.answers)
     return question
+
+
+TREES = Format(
+    name="oasst-trees",
+    roles=Roles([{"prompt"}], ("prompt",)),
+    detect=lambda it: isinstance(root := it.values["prompt"], dict) and "message_id" in root,
+    read=read_trees,
+    feeds=ALL_STAGES,
+    lists_ignored=False,
+)
+MESSAGES = Format(
+    name="oasst-messages",
+    roles=Roles([{"text"}], ("text", "rank")),
+    detect=lambda it: {"message_id", "role"} <= it.names,
+    read=read_messages,
+    feeds=ALL_STAGES,
+    spans_rows=True,
+    lists_ignored=False,
+)

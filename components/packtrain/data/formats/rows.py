@@ -1,20 +1,22 @@
-"""The layouts in which one row gives its own questions."""
+"""The formats in which each row stands alone: pairs, ratings, conversations, completions and prompts."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from packtrain.data.drop_stats import BadRow, SkipRow
 from packtrain.data.formats import messages
-from packtrain.data.formats.columns import Values, group_key, plain_name, text
+from packtrain.data.formats.columns import RATINGS, Values, group_key, plain_name, text
+from packtrain.data.formats.detect import Preview
 from packtrain.data.formats.messages import Message
+from packtrain.data.formats.spec import ALL_STAGES, Drop, Format, Roles, per_row
+from packtrain.data.readers.streams import Row, lines, open_text
 from packtrain.data.records import Question, Rating, split_key, without_system
+from packtrain.store.location import Location
 from packtrain.types import Prompt
 
 MIN_REPEATED_PROMPT = 32  # characters; two answers may well begin with a shorter one
 _FIRST_UNSPACED = "\u2e80"  # from here on lie Chinese and Japanese, which have no spaces between words
-
-Note = Callable[[str], None]  # counts a part of a row that is left out
 
 _THUMBS = {
     word: value
@@ -27,7 +29,7 @@ _THUMBS = {
 _NUMBERED_THUMBS: dict[float | None, float] = {1: 1.0, 0: -1.0, -1: -1.0}
 
 
-def pair(values: Values, _note: Note) -> Iterator[Question]:
+def pair(values: Values, _drop: Drop) -> Iterator[Question]:
     (asked, better), (asked_again, worse) = (_last_answer(side) for side in _sides(values))
     if asked != asked_again:
         raise BadRow("pair whose prompts differ")
@@ -37,7 +39,7 @@ def pair(values: Values, _note: Note) -> Iterator[Question]:
     yield Question(prompt, _key(values, prompt), {better: None, worse: None}, {(better, worse): None}, {better: None})
 
 
-def rated_answer(values: Values, _note: Note) -> Iterator[Question]:
+def rated_answer(values: Values, _drop: Drop) -> Iterator[Question]:
     """A rating is of the last answer, and says nothing of those before it."""
     asked, answer = _last_answer(_whole(values))
     prompt, ratings = messages.as_prompt(asked), dict.fromkeys(_ratings(values, answer), 1)
@@ -46,22 +48,22 @@ def rated_answer(values: Values, _note: Note) -> Iterator[Question]:
     yield Question(prompt, _key(values, prompt), {answer: None}, ratings=ratings)
 
 
-def completion(values: Values, note: Note) -> Iterator[Question]:
+def completion(values: Values, drop: Drop) -> Iterator[Question]:
     said = _whole(values | {"answer": values.get("answer")})
     _last_answer(said)
-    return _each_turn(values, said, note)
+    return _each_turn(values, said, drop)
 
 
-def conversation(values: Values, note: Note) -> Iterator[Question]:
+def conversation(values: Values, drop: Drop) -> Iterator[Question]:
     if not messages.has_roles(values.get("messages")):
         raise BadRow("row whose messages are not a list")
     said = _whole(values)
     if said and said[-1] == Message("assistant", ""):
         raise BadRow("empty answer")
-    return _each_turn(values, said, note)
+    return _each_turn(values, said, drop)
 
 
-def bare_prompt(values: Values, _note: Note) -> Iterator[Question]:
+def bare_prompt(values: Values, _drop: Drop) -> Iterator[Question]:
     said = _context(values)
     while said and said[-1].role == "assistant":  # a conversation, of which only the prompt is wanted
         said.pop()
@@ -69,12 +71,12 @@ def bare_prompt(values: Values, _note: Note) -> Iterator[Question]:
     yield Question(prompt, _key(values, prompt))
 
 
-def _each_turn(values: Values, said: list[Message], note: Note) -> Iterator[Question]:
+def _each_turn(values: Values, said: list[Message], drop: Drop) -> Iterator[Question]:
     """Each assistant turn answers all that came before it. A last turn with no answer is a bare prompt."""
     said = messages.joined(said)
     if calls := [at for at, message in enumerate(said) if message.role == "tool"]:
         said = said[: calls[0]]
-        note("rest of a conversation after a tool call")
+        drop("rest of a conversation after a tool call")
     last = said.pop() if said and said[-1].role == "assistant" else None
     prompt = messages.as_prompt(said)
     key = _key(values, prompt)
@@ -191,3 +193,51 @@ def finite(word: str) -> float:
     if number is None or not math.isfinite(number):
         raise BadRow("score that is not a plain number")
     return number
+
+
+def _prompt_per_line(file: Location) -> Iterator[Row]:
+    with open_text(file) as stream:
+        for number, line in enumerate(lines(stream, file), 1):
+            if line.strip():
+                yield Row(f"line {number}", {"prompt": line})
+
+
+def _may_ignore_the_prompt(preview: Preview, ignored: list[str]) -> bool:
+    has_prompt = not preview.roles.keys().isdisjoint(_CONTEXT) or messages.has_roles(preview.values.get("chosen"))
+    return preview.has_text(ignored) and not has_prompt
+
+
+_CONTEXT = ("prompt", "input", "messages", "system", "history")
+_PAIR = Roles([{"chosen", "rejected"}], (*_CONTEXT, "chosen", "rejected"))
+_COMPLETION = Roles([{"prompt", "answer"}], (*_CONTEXT, "answer"))
+_RATED = Roles(
+    [answered | {rating} for answered in ({"prompt", "answer"}, {"messages"}) for rating in RATINGS],
+    (*_COMPLETION.read, *RATINGS),
+)
+
+HH_RLHF = Format("hh-rlhf", _PAIR, lambda it: messages.is_transcript(it.values["chosen"]), per_row(pair), ALL_STAGES)
+STACK_EXCHANGE_PAIRED = Format(
+    "stack-exchange-paired", _PAIR, lambda it: "response_j" in it.names, per_row(pair), ALL_STAGES
+)
+PREFERENCE_PAIRS = Format(
+    "preference-pairs", _PAIR, lambda _: True, per_row(pair), ALL_STAGES, is_ambiguous=_may_ignore_the_prompt
+)
+RATED_ANSWERS = Format("rated-answers", _RATED, lambda _: True, per_row(rated_answer), ALL_STAGES)
+CONVERSATIONS = Format(
+    name="conversations",
+    roles=Roles([{"messages"}], _COMPLETION.read),
+    detect=lambda it: messages.has_roles(it.values["messages"]),
+    read=per_row(conversation),
+    feeds=("sft", "ppo"),
+)
+ALPACA = Format("alpaca", _COMPLETION, lambda it: "instruction" in it.names, per_row(completion), ("sft", "ppo"))
+COMPLETIONS = Format("completions", _COMPLETION, lambda _: True, per_row(completion), ("sft", "ppo"))
+PROMPTS = Format(
+    name="prompts",
+    roles=Roles([{"prompt"}, {"messages"}], _CONTEXT),
+    detect=lambda _: True,
+    read=per_row(bare_prompt),
+    feeds=("ppo",),
+    is_ambiguous=lambda it, ignored: it.has_text(ignored) or it.has_answer(ignored),
+    plain_text=_prompt_per_line,
+)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from packtrain.data.drop_stats import MAX_ROW, BadRow, FileStats, SkipRow, too_large
 from packtrain.data.external_sort import ExternalSort
+from packtrain.data.formats.spec import ALL_STAGES, Format, MappedRow, Roles
 from packtrain.data.ranking import PAIR_BEYOND, add_pairs
-from packtrain.data.readers.streams import Row
 from packtrain.data.records import Question, split_key
 from packtrain.types import ask
 
@@ -32,11 +32,10 @@ def answer_score(votes: int, accepted: bool) -> int:
     return -1 if votes < 0 else round(math.log2(1 + votes)) + accepted
 
 
-def read_posts(rows: Iterable[Row], stats: FileStats) -> Iterator[Question]:
+def read_posts(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Question]:
     """In the order of the questions' ids. Their answers may lie anywhere in the file."""
     with ExternalSort[Post]() as threads:
         for place, fields, _ in rows:
-            stats.rows += 1
             try:
                 threads.add(*_post(fields, place))
             except SkipRow as problem:
@@ -113,3 +112,7 @@ def _to_markdown(post: Post, stats: FileStats) -> str | None:
     else:
         return text
     return None
+
+
+# A dump is known by its file type, and no JSON or table has its roles.
+DUMP = Format("stack-exchange-dump", Roles([], ()), lambda _: False, read_posts, ALL_STAGES, spans_rows=True)

@@ -4,10 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from packtrain.data.drop_stats import BadRow
-from packtrain.data.formats.columns import Values, group_key, text
-from packtrain.data.formats.rows import Note
+from packtrain.data.formats.columns import Values, group_key, plain_name, text
+from packtrain.data.formats.detect import Preview
+from packtrain.data.formats.spec import Drop, Format, Roles, per_row
+from packtrain.data.readers.streams import Row, open_text
 from packtrain.data.records import Passage, split_key
 from packtrain.data.splits import is_held_out
+from packtrain.errors import BadInput
+from packtrain.store.location import Location
 
 BLOCK = 4096  # characters. Changing it would move text across the split.
 MAX_PASSAGE = 64 * BLOCK
@@ -17,8 +21,10 @@ LEAD = 64
 _CUTS = (re.compile(r".*\S(?= \S)", re.DOTALL), re.compile(r".*\S(?=\s)", re.DOTALL))
 
 
-def document(values: Values, _note: Note) -> Iterator[Passage]:
-    if not (whole := text(values.get("text"), "text")):
+def document(values: Values, _drop: Drop) -> Iterator[Passage]:
+    if isinstance(pieces := values.get("text"), Iterator):  # a plain text file, which is streamed
+        return passages(pieces)
+    if not (whole := text(pieces, "text")):
         raise BadRow("empty document")
     return passages((whole[at : at + MAX_PASSAGE] for at in range(0, len(whole), MAX_PASSAGE)), group_key(values))
 
@@ -51,3 +57,28 @@ def _blocks(pieces: Iterable[str]) -> Iterator[str]:
         rest = rest[start:]
     if rest := rest.rstrip():
         yield rest
+
+
+def _stream(file: Location) -> Iterator[str]:
+    with open_text(file) as stream:
+        yield from iter(lambda: stream.read(MAX_PASSAGE), "")
+
+
+def _is_ambiguous(preview: Preview, ignored: list[str]) -> bool:
+    if "role" in map(plain_name, ignored):
+        raise BadInput(
+            f'{preview.uri} has one message in each row: put each conversation in one, as {{"messages": [...]}}, '
+            "or set `format: text` to train on the texts alone."
+        )
+    return preview.has_answer(ignored)
+
+
+TEXT = Format(
+    name="text",
+    roles=Roles([{"text"}], ("text",)),
+    detect=lambda _: True,
+    read=per_row(document),
+    feeds=("sft",),
+    is_ambiguous=_is_ambiguous,
+    plain_text=lambda file: iter([Row("line 1", {"text": _stream(file)})]),
+)

@@ -1,0 +1,74 @@
+"""The declaration of a data format."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from packtrain.config.recipe import Stage
+from packtrain.data.drop_stats import FileStats, SkipRow
+from packtrain.data.formats.columns import Values
+from packtrain.data.readers.streams import Row
+from packtrain.data.records import Record
+from packtrain.store.location import Location
+
+if TYPE_CHECKING:
+    from packtrain.data.formats.detect import Preview
+
+ALL_STAGES: tuple[Stage, ...] = ("sft", "reward", "ppo")
+
+
+class Roles(NamedTuple):
+    required: Sequence[set[str]]  # a file must have all the roles of one of these sets
+    read: tuple[str, ...]
+
+
+class MappedRow(NamedTuple):
+    place: str
+    fields: Mapping[str, Any]  # by the file's own names
+    values: Values  # by role
+
+
+Read = Callable[[Iterable[MappedRow], FileStats], Iterator[Record]]
+Drop = Callable[[str], None]  # counts a part of a row that is dropped, under a reason
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    """The value of a source's `format`."""
+    roles: Roles
+    detect: Callable[["Preview"], bool]
+    """Whether first rows that have the required roles are of this format."""
+    read: Read
+    feeds: tuple[Stage, ...]
+    """The stages that a source with no `use` feeds."""
+    is_ambiguous: Callable[["Preview", list[str]], bool] = lambda _preview, _ignored: False
+    """Whether the fields that it would ignore make a detection too doubtful to act on."""
+    plain_text: Callable[[Location], Iterator[Row]] | None = None
+    """The rows of a plain text file, if it can read one."""
+    spans_rows: bool = False
+    """A record's rows may lie anywhere in the file, so `limit` counts records and not rows."""
+    lists_ignored: bool = True
+    """False where the fields that it ignores are many, and known."""
+
+    @property
+    def has_prompts(self) -> bool:
+        return "ppo" in self.feeds
+
+    @property
+    def has_scores(self) -> bool:
+        return "score" in self.roles.read
+
+
+def per_row(convert: Callable[[Values, Drop], Iterable[Record]]) -> Read:
+    """Makes the `read` of a format whose rows are independent. `convert` raises `SkipRow` to drop one."""
+
+    def read(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Record]:
+        for place, _, values in rows:
+            try:
+                yield from convert(values, partial(stats.drop, place=place))
+            except SkipRow as problem:
+                stats.skip(problem, place)
+
+    return read
