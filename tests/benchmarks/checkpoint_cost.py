@@ -21,7 +21,7 @@ from packtrain.store.checkpoints import Checkpoints
 from packtrain.store.location import Location
 from packtrain.training.checkpointing import MAX_UNSAVED_SECONDS
 from packtrain.training.hooks import Hooks
-from packtrain.training.state import State
+from packtrain.training.state import TrainState
 from tests.benchmarks.one_stage import train
 from tests.benchmarks.workloads import JOBS
 
@@ -40,7 +40,7 @@ def timing(owner, method, seconds):
 
 def measure(stage, workload, store):
     checkpoints, seconds = Checkpoints(Artifacts(store), stage, uuid.uuid4().hex, {}), defaultdict(list)
-    with timing(State, "snapshot", seconds), timing(Checkpoints, "add", seconds):
+    with timing(TrainState, "snapshot", seconds), timing(Checkpoints, "add", seconds):
         history = train(JOBS[stage], workload, Hooks(checkpoints, checkpoint_every=1))
     checkpoints.clear()
     step, copy, upload = (

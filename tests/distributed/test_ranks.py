@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from packtrain.distributed.partition import share_out
-from packtrain.models.hf.loading import outline
+from packtrain.models.hf.loading import load_meta_model
 from packtrain.training.hooks import Hooks
 from tests import plain, tiny
 from tests.rank_group import RankGroup
@@ -83,14 +83,14 @@ def test_answers_do_not_depend_on_the_ranks(two, family, shard, count, random_mo
 
 
 def test_a_model_is_sharded_only_if_it_does_not_fit(two, llama):
-    size = 4 * outline(llama).num_parameters()
+    size = 4 * load_meta_model(llama).num_parameters()
     assert two.run(stages.share_held, llama, 2 * size) == [1, 1]
     assert two.run(stages.share_held, llama, size) == [0.5, 0.5]
     assert two.run(stages.share_held, llama, 7 * size, False) == [0.5, 0.5]
 
 
 def test_each_node_has_a_copy_if_that_fits(llama, tmp_path):
-    size = 4 * outline(llama).num_parameters()
+    size = 4 * load_meta_model(llama).num_parameters()
     stages.prepare("full", llama, tmp_path)
     with RankGroup(4, on_a_node=2) as four:
         assert four.run(stages.share_held, llama, size) == [0.5] * 4

@@ -18,7 +18,7 @@ from packtrain.config.sections import LoraConfig, PpoConfig, SamplingConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.engine import Engine, Fast
+from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.generation import cuda_graphs
 from packtrain.models.generation import generate as generation
 from packtrain.models.generation.generate import generate
@@ -45,7 +45,7 @@ def simulate(monkeypatch, paths):
 
 
 def uncompiled_paths(engine):
-    return [Fast.LAYERS, *([Fast.FLASH] if engine.dtype == torch.bfloat16 else []), Fast.GRAPHS]
+    return [FastPath.LAYERS, *([FastPath.FLASH] if engine.dtype == torch.bfloat16 else []), FastPath.GRAPHS]
 
 
 @pytest.fixture(params=["simulated", pytest.param("cuda", marks=needs_gpu)])
@@ -56,8 +56,8 @@ def load(request, monkeypatch):
         backbone = Backbone(folder, precision)
         assert (
             backbone.engine.paths | failing
-            == set(backbone.engine.candidates) - {Fast.CACHE}
-            >= {Fast.LAYERS, Fast.GRAPHS}
+            == set(backbone.engine.candidates) - {FastPath.CACHE}
+            >= {FastPath.LAYERS, FastPath.GRAPHS}
         )
         return backbone
 
@@ -103,18 +103,18 @@ def assert_sft_equals_plain(backbone, model, folder, tolerance):
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
 def test_training_with_shared_prompts_equals_the_plain_path(load, model, tmp_path, precision, tolerance, kept):
     backbone = load(model, precision)
-    backbone.memory.kept = kept
+    backbone.token_budget.activations = kept
     assert_sft_equals_plain(backbone, model, tmp_path, tolerance)
 
 
 @pytest.mark.skipif(not shutil.which("g++") and not os.environ.get("CI"), reason="compiling for a CPU needs g++")
 @pytest.mark.parametrize("model", ["llama"], indirect=True)
 def test_compiled_kernels_equal_the_plain_path_and_serve_every_length(model, tmp_path, monkeypatch):
-    simulate(monkeypatch, [Fast.LAYERS, Fast.COMPILED])
+    simulate(monkeypatch, [FastPath.LAYERS, FastPath.COMPILED])
     backbone = Backbone(model, "float32")
-    assert Fast.COMPILED in backbone.engine.paths
+    assert FastPath.COMPILED in backbone.engine.paths
     assert_sft_equals_plain(backbone, model, tmp_path, 1e-4)
-    backbone.memory.budget, backbone.memory.kept = 40, 30
+    backbone.token_budget.micro_batch, backbone.token_budget.activations = 40, 30
     with torch.compiler.set_stance("fail_on_recompile"):
         sft.backward(Policy(backbone, "policy"), tiny.random_examples(6, seed=1))
 
@@ -134,7 +134,7 @@ def test_a_graph_decodes_what_the_plain_model_would_as_slots_are_refilled(
         assert not set(item.ids[:-1]) & set(ENDS) and (item.finished or len(item.ids) == 20)
     assert 0 < sum(item.finished for item in drawn) < len(drawn)
     if precision == "float32":
-        policy.backbone.engine.paths.remove(Fast.GRAPHS)
+        policy.backbone.engine.paths.remove(FastPath.GRAPHS)
         without = generate(policy, PROMPTS, SamplingConfig(20, 0.7), ENDS, [0])
         assert [item.ids for item in drawn] == [item.ids for item in without]
 
@@ -156,8 +156,8 @@ def test_decoding_on_a_long_and_uneven_cache(load, tmp_path):
 def test_a_model_that_waits_for_the_device_gets_no_graph_and_still_trains(load, tmp_path):
     rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 10000.0}  # it asks for the largest position
     model = tiny.save_model("llama", tmp_path / "model", head_dim=16, rope_parameters=rope)
-    backbone = load(model, "float32", failing={Fast.GRAPHS})
-    assert Fast.GRAPHS not in backbone.engine.paths
+    backbone = load(model, "float32", failing={FastPath.GRAPHS})
+    assert FastPath.GRAPHS not in backbone.engine.paths
     assert_sft_equals_plain(backbone, model, tmp_path, 1e-4)
 
 
@@ -167,7 +167,7 @@ def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
         kind.new(load(model, "bfloat16"), LoraConfig(), 0),
         tiny.random_examples(6, 0, (2, 4), kind is Scorer),
     )
-    optimizer, role.backbone.memory.budget = Optimizer(role.parameters(), 1e-3), 60
+    optimizer, role.backbone.token_budget.micro_batch = Optimizer(role.parameters(), 1e-3), 60
     optimizer.step(stage.backward(role, batch).figures["loss"])  # kernels are compiled once
     before = [weight.clone() for weight in role.parameters()]
     with no_waiting(role.backbone.device):
@@ -196,7 +196,7 @@ def test_the_stand_in_notices_a_wait(wait):
 def test_a_real_shortage_of_memory_halves_the_budget_and_changes_nothing(model):
     policy, batch = Policy.new(Backbone(model, "float32"), LoraConfig(), 0), tiny.random_examples(600)
     expected = float(sft.backward(policy, batch).figures["loss"])
-    gradients, budget = [weight.grad for weight in policy.parameters()], policy.backbone.memory.budget
+    gradients, budget = [weight.grad for weight in policy.parameters()], policy.backbone.token_budget.micro_batch
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + 24 * 2**20
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
@@ -204,7 +204,7 @@ def test_a_real_shortage_of_memory_halves_the_budget_and_changes_nothing(model):
         assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected, abs=1e-4)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert policy.backbone.memory.budget < budget
+    assert policy.backbone.token_budget.micro_batch < budget
     assert plain.distance([weight.grad for weight in policy.parameters()], gradients) < 1e-4
 
 
@@ -231,7 +231,7 @@ def test_a_quantized_model_takes_every_path_and_is_near_the_plain_one(kind, tmp_
     assert "Warning" not in capsys.readouterr().err
     examples = tiny.random_examples(8)
     with torch.no_grad():
-        expected, found = (policy.backbone.map_batches(policy.states, examples) for policy in (exact, rounded))
+        expected, found = (policy.backbone.map_batches(policy.hidden_states, examples) for policy in (exact, rounded))
     assert plain.distance([found], [expected]) < {"int8": 0.05, "fp8": 0.1, "nf4": 0.3}[kind]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from packtrain.config.recipe import Recipe, Source
 from packtrain.errors import BadInput
-from packtrain.models.hf.families import NO_WINDOW, window
+from packtrain.models.hf.families import NO_CONTEXT_LIMIT, context_length
 from packtrain.plan.build import make_plan
 from packtrain.plan.fingerprints import fingerprints_of
 from packtrain.plan.graph import PIPELINES, steps_of
@@ -94,8 +94,8 @@ def test_a_ready_judge_must_be_a_classifier_with_that_label(plan, llama, tmp_pat
     [
         ({"model_type": "mistral", "max_position_embeddings": 128, "sliding_window": 16}, 128),
         ({"model_type": "rwkv", "context_length": 1024}, 1024),
-        ({"model_type": "t5", "n_positions": 512}, NO_WINDOW),
-        ({"model_type": "mamba"}, NO_WINDOW),
+        ({"model_type": "t5", "n_positions": 512}, NO_CONTEXT_LIMIT),
+        ({"model_type": "mamba"}, NO_CONTEXT_LIMIT),
         ({"model_type": "gptj", "n_positions": 2048}, 2048),
         ({"model_type": "gemma3", "text_config": {"max_position_embeddings": 77}}, 77),
         (
@@ -110,7 +110,7 @@ def test_a_ready_judge_must_be_a_classifier_with_that_label(plan, llama, tmp_pat
     ],
 )
 def test_a_models_window(config, expected):
-    assert window(config) == expected
+    assert context_length(config) == expected
 
 
 def test_an_encoder_decoder_is_given_no_documents(plan, random_models, tmp_path):

@@ -65,7 +65,7 @@ def prepare(stage, model, folder):
 def train(stage, model, folder, hooks=NO_HOOKS, budget=None):
     """The trained weights, and the metrics and history that are not timings. The data runs out on the way."""
     backbone, data = Backbone(model, "float32", frozen=stage not in ("full", "distill")), Examples(folder / "data")
-    backbone.memory.budget = budget or backbone.memory.budget
+    backbone.token_budget.micro_batch = budget or backbone.token_budget.micro_batch
     fit = {"max_steps": STEPS, "batch_size": 3, "learning_rate": 1e-3}
     if stage in ("ppo", "group"):
         models = PpoModels.on(backbone, Template.load(model), folder, LORA, 0, has_critic=stage == "ppo")
@@ -90,7 +90,10 @@ def train(stage, model, folder, hooks=NO_HOOKS, budget=None):
 
 def gradients(model, examples, precision="float32", frozen=True, recompute=False):
     backbone = Backbone(model, precision, frozen=frozen)
-    backbone.memory.budget, backbone.memory.kept = 30, 0 if recompute else backbone.memory.kept
+    backbone.token_budget.micro_batch, backbone.token_budget.activations = (
+        30,
+        0 if recompute else backbone.token_budget.activations,
+    )
     policy = tiny.disturb(Policy.new(backbone, LORA, 0)) if frozen else FullFinetunePolicy(backbone)
     sft.backward(policy, examples)
     return [full_tensor(weight.grad).tolist() for weight in policy.parameters()]

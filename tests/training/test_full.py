@@ -23,7 +23,7 @@ def test_every_weights_gradient_is_plain_transformers(family, random_models, kep
         plain.load(random_models[family]),
         tiny.random_examples(5),
     )
-    policy.backbone.memory.budget, policy.backbone.memory.kept = 40, kept
+    policy.backbone.token_budget.micro_batch, policy.backbone.token_budget.activations = 40, kept
     (-plain.all_logprobs(model, batch).mean()).backward()
     sft.backward(policy, batch)
     plain.assert_close([weight.grad for weight in policy.parameters()], [weight.grad for weight in model.parameters()])

@@ -12,12 +12,12 @@ from packtrain.distributed import hardware
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.cpu_threads import LANES
-from packtrain.models.engine.engine import Fast
+from packtrain.models.engine.engine import FastPath
 from packtrain.models.engine.packing import PackedBatch
-from packtrain.models.engine.token_budget import Allowance
+from packtrain.models.engine.token_budget import TokenBudget
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
-from packtrain.models.hf.dims import Sizes
+from packtrain.models.hf.dims import ModelDims
 from packtrain.training import sft
 from packtrain.training.ppo import train_ppo
 from packtrain.training.rollouts import PpoModels
@@ -25,7 +25,7 @@ from packtrain.types import ask
 from tests import plain, tiny
 
 GIB = 2**30
-LLAMA_7B = Sizes(32, 4096, 32, 32, 128, 32000, 4 * 4096**2 + 3 * 4096 * 11008, 5 * 4096 + 2 * 11008)
+LLAMA_7B = ModelDims(32, 4096, 32, 32, 128, 32000, 4 * 4096**2 + 3 * 4096 * 11008, 5 * 4096 + 2 * 11008)
 
 
 def run_short(backbone, when):
@@ -42,10 +42,14 @@ def run_short(backbone, when):
 
 
 def test_the_budget_follows_the_gpus_memory():
-    large, small, huge = (Allowance.of(LLAMA_7B, 2, spare * GIB, on_cpu=False) for spare in (66, 9, 500))
-    assert (large.budget, large.kept, large.cached) == (6582, 13164, 94617)  # 3.6 and 0.5 MiB a token, in 70%
-    assert small.kept < small.budget == 2048  # so full rows are recomputed
-    assert huge.budget == 16384
+    large, small, huge = (TokenBudget.of(LLAMA_7B, 2, spare * GIB, on_cpu=False) for spare in (66, 9, 500))
+    assert (large.micro_batch, large.activations, large.kv_cache) == (
+        6582,
+        13164,
+        94617,
+    )  # 3.6 and 0.5 MiB a token, in 70%
+    assert small.activations < small.micro_batch == 2048  # so full rows are recomputed
+    assert huge.micro_batch == 16384
 
 
 @pytest.mark.parametrize(("file", "no_limit"), [("memory.max", "max"), ("memory/memory.limit_in_bytes", 2**63 - 4096)])
@@ -66,27 +70,32 @@ def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_pat
     weights = {weight.untyped_storage().data_ptr() for weight in backbone.model.parameters()}
 
     def kept_bytes(kept):
-        backbone.memory.kept, saved = kept, []
+        backbone.token_budget.activations, saved = kept, []
         with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor), lambda _: None):
             policy.logprobs(row)
         storages = {tensor.untyped_storage().data_ptr(): tensor.untyped_storage().nbytes() for tensor in saved}
         return sum(size for address, size in storages.items() if address not in weights)
 
-    whole = kept_bytes(len(row.ids))
-    assert kept_bytes(len(row.ids) - 1) < whole / 5
-    assert 0.35 < Allowance.of(backbone.sizes, 4, LANES * whole, on_cpu=True).kept / len(row.ids) < 1
-    backbone.engine.paths.remove(Fast.BLOCKS)  # a GPU keeps no attention weights
-    assert 0.35 < Allowance.of(backbone.sizes, 4, kept_bytes(len(row.ids)), on_cpu=False).kept / len(row.ids) < 1
+    whole = kept_bytes(len(row.input_ids))
+    assert kept_bytes(len(row.input_ids) - 1) < whole / 5
+    assert 0.35 < TokenBudget.of(backbone.dims, 4, LANES * whole, on_cpu=True).activations / len(row.input_ids) < 1
+    backbone.engine.paths.remove(FastPath.BLOCKS)  # a GPU keeps no attention weights
+    assert (
+        0.35
+        < TokenBudget.of(backbone.dims, 4, kept_bytes(len(row.input_ids)), on_cpu=False).activations
+        / len(row.input_ids)
+        < 1
+    )
 
 
 def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, capsys):
     policy, batch = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraConfig(), 0)), tiny.random_examples(40)
     loss, gradients = sft.backward(policy, batch).figures["loss"], [weight.grad for weight in policy.parameters()]
-    policy.backbone.memory.budget = 384
+    policy.backbone.token_budget.micro_batch = 384
     run_short(policy.backbone, lambda _, tokens: tokens > 100)
     plain.assert_close(sft.backward(policy, batch).figures["loss"], loss)
     plain.assert_close([weight.grad for weight in policy.parameters()], gradients)
-    assert policy.backbone.memory.budget == 96
+    assert policy.backbone.token_budget.micro_batch == 96
     assert "ran out of memory. Going on with 96 tokens at a time" in capsys.readouterr().err
 
 
@@ -95,12 +104,12 @@ def test_ppo_ends_the_same_whichever_pass_runs_out_of_memory(llama, tmp_path):
 
     def train(failing):
         backbone, template = Backbone(llama, "float32"), Template.load(llama)
-        backbone.memory.budget, template.end_ids = 80, list(range(0, tiny.VOCABULARY, 3))
+        backbone.token_budget.micro_batch, template.end_ids = 80, list(range(0, tiny.VOCABULARY, 3))
         models = PpoModels.on(backbone, template, tmp_path, LoraConfig(), 0)
         passes = run_short(backbone, lambda number, _: number == failing)
         settings = PpoConfig(max_steps=1, batch_size=10, max_new_tokens=4, learning_rate=1e-3)
         train_ppo(models, [ask(f"Why {n}?") for n in range(10)], settings, 0)
-        assert (backbone.memory.budget == 40) + (backbone.memory.cached < 200) == bool(failing)
+        assert (backbone.token_budget.micro_batch == 40) + (backbone.token_budget.kv_cache < 200) == bool(failing)
         return models.policy.parameters() + models.value.parameters(), len(passes)
 
     expected, passes = train(None)
@@ -110,22 +119,22 @@ def test_ppo_ends_the_same_whichever_pass_runs_out_of_memory(llama, tmp_path):
 
 def test_decoding_halves_its_own_batch_and_leaves_trainings_budget(llama, capsys):
     policy, prompts = Policy(Backbone(llama, "float32")), [[token] for token in range(12)]
-    expected, budget = generate(policy, prompts, SamplingConfig(3), [], [0]), policy.backbone.memory.budget
+    expected, budget = generate(policy, prompts, SamplingConfig(3), [], [0]), policy.backbone.token_budget.micro_batch
     run_short(policy.backbone, lambda _, tokens: tokens > 4)
     assert [item.ids for item in generate(policy, prompts, SamplingConfig(3), [], [0])] == [e.ids for e in expected]
     assert re.findall(r"with (\d+) answers", capsys.readouterr().err) == ["6", "3"]
-    assert policy.backbone.memory.budget == budget
+    assert policy.backbone.token_budget.micro_batch == budget
 
 
 def test_a_shared_prompts_repeated_keys_count_towards_recomputing():
-    allowance = Allowance.of(LLAMA_7B, 2, 10 * GIB, on_cpu=False)
+    allowance = TokenBudget.of(LLAMA_7B, 2, 10 * GIB, on_cpu=False)
     assert allowance.keeps(1400, 1400) and not allowance.keeps(1400, 1400 + 10 * 900)
 
 
 def test_only_a_shortage_of_memory_is_tried_again():
     attempt = Mock(side_effect=[RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), RuntimeError("another")])
     with pytest.raises(RuntimeError, match="another"):
-        Allowance(100, 100, 100).fitting(attempt)
+        TokenBudget(100, 100, 100).fitting(attempt)
 
 
 def test_an_example_that_never_fits_is_an_error_with_the_cure(llama):
@@ -133,7 +142,7 @@ def test_an_example_that_never_fits_is_an_error_with_the_cure(llama):
     run_short(policy.backbone, lambda *_: True)
     with pytest.raises(Failure, match="lower `max_length`"):
         sft.backward(policy, tiny.random_examples(2))
-    assert policy.backbone.memory.kept == 0  # recomputing was tried first
+    assert policy.backbone.token_budget.activations == 0  # recomputing was tried first
 
 
 def test_a_failed_attempts_tensors_are_freed_before_the_next():
@@ -146,7 +155,7 @@ def test_a_failed_attempts_tensors_are_freed_before_the_next():
         held.append(weakref.ref(tensor))
         raise torch.OutOfMemoryError
 
-    assert Allowance(100, 100, 100).fitting(attempt) is None
+    assert TokenBudget(100, 100, 100).fitting(attempt) is None
 
 
 def test_a_model_that_is_done_with_is_freed_before_the_next_loads(llama, monkeypatch):

@@ -12,7 +12,7 @@ from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.errors import BadInput
 from packtrain.models.backbone import Backbone
-from packtrain.models.export.drop_layers import cut_model
+from packtrain.models.export.drop_layers import drop_layers
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import FullFinetunePolicy, Policy
 from packtrain.models.hf.families import kept_layers
@@ -38,7 +38,7 @@ def counting_tokens(backbone, monkeypatch):
     counts, read = {}, backbone.read
 
     def counted(adapter, row, *rest):
-        counts[adapter] = counts.get(adapter, 0) + len(row.ids)
+        counts[adapter] = counts.get(adapter, 0) + len(row.input_ids)
         return read(adapter, row, *rest)
 
     monkeypatch.setattr(backbone, "read", counted)
@@ -48,7 +48,7 @@ def counting_tokens(backbone, monkeypatch):
 @pytest.mark.parametrize("family", ["llama", "t5"])
 def test_dpos_loss_and_gradient_equal_the_plain_ones(family, random_models, tmp_path):
     (policy, adapted), reference = disturbed(random_models[family], tmp_path), plain.load(random_models[family])
-    policy.backbone.memory.budget = 12  # so that questions are divided too
+    policy.backbone.token_budget.micro_batch = 12  # so that questions are divided too
     batch = tiny.random_examples(5, answers=(2, 6), with_pairs=True)
 
     def ratio(prompt, answer):
@@ -91,7 +91,7 @@ def test_distillation_in_chunks_equals_the_plain_kl(family, random_models, llama
 @pytest.mark.parametrize(("family", "stack"), [("gpt2", "h"), ("qwen2", "layers"), ("gpt_neox", "layers")])
 def test_a_cut_model_is_the_whole_one_with_its_other_layers_passed_over(family, stack, tmp_path):
     folder = tiny.save_model(family, tmp_path / "whole", num_hidden_layers=4, max_window_layers=2)
-    whole, cut = plain.load(folder), plain.load(cut_model(folder, [0, 3], tmp_path / "cut"))
+    whole, cut = plain.load(folder), plain.load(drop_layers(folder, [0, 3], tmp_path / "cut"))
     for index in (1, 2):
         getattr(whole.base_model, stack)[index].register_forward_hook(lambda _layer, inputs, _output: inputs[0])
     examples = tiny.random_examples(4)
@@ -114,7 +114,7 @@ def test_a_teacher_in_fp8_is_near_the_plain_one(family, tmp_path, monkeypatch):
         Backbone(folder, "float32", "fp8")
     monkeypatch.setattr(hardware, "has_fp8", lambda: True)  # the CPU has the same product, slowly
     exact, rounded = (Policy(Backbone(folder, "float32", kind)) for kind in (None, "fp8"))
-    expected, found = (policy.backbone.map_batches(policy.states, examples) for policy in (exact, rounded))
+    expected, found = (policy.backbone.map_batches(policy.hidden_states, examples) for policy in (exact, rounded))
     assert 0.005 < plain.distance([found], [expected]) < 0.1
     widest = max(linear_layers(rounded.backbone.model).values(), key=lambda layer: layer.weight.numel())
     assert widest.weight.dtype == torch.float8_e4m3fn

@@ -86,7 +86,7 @@ def test_one_backbone_gives_what_four_separate_models_do(make_models, fluent_mod
 @pytest.mark.parametrize("budget", [1, 1000])
 def test_an_update_equals_plain_ppo_however_the_batch_is_cut(make_models, fluent_model, tmp_path, budget):
     models = make_models()
-    models.policy.backbone.memory.budget = budget
+    models.policy.backbone.token_budget.micro_batch = budget
     tiny.disturb(models.policy).save(tmp_path / "policy")
     rollout = roll_out(models, PROMPTS, SETTINGS, [0])
     policy, critic = (plain.load(fluent_model, tmp_path / name) for name in ("policy", "reward"))

@@ -9,11 +9,11 @@ from packtrain.errors import CredentialsExpired
 from packtrain.training import checkpointing
 from packtrain.training.hooks import Hooks
 from packtrain.training.loop import Outcome, lr_multiplier, run_steps
-from packtrain.training.state import Optimizer, State
+from packtrain.training.state import Optimizer, TrainState
 from packtrain.training.throughput import Throughput
 from tests.training.stages import STEPS, CheckpointStore, prepare, train
 
-IDLE = SimpleNamespace(meter=SimpleNamespace(operations=0), dtype=torch.float32)  # in the place of a backbone
+IDLE = SimpleNamespace(flop_counter=SimpleNamespace(flops=0), dtype=torch.float32)  # in the place of a backbone
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def count(checkpoints, steps, every=100, before=lambda step: None, after=lambda 
         return Outcome(1, {})
 
     run_steps(
-        range(1, steps + 1), steps, learn, State([optimizer]), Hooks(checkpoints, every), Throughput("steps", IDLE)
+        range(1, steps + 1), steps, learn, TrainState([optimizer]), Hooks(checkpoints, every), Throughput("steps", IDLE)
     )
     return weight.item()
 

@@ -60,7 +60,7 @@ def test_score_is_the_same_alone_padded_packed_and_with_a_shared_prompt(causal_m
 @pytest.mark.parametrize("budget", [1, 1000])
 def test_loss_and_gradient_equal_those_of_separate_pairs(llama, tmp_path, budget):
     scorer, batch = tiny.disturb(new_scorer(llama)), tiny.random_examples(4, answers=(2, 8), with_pairs=True)
-    scorer.backbone.memory.budget = budget
+    scorer.backbone.token_budget.micro_batch = budget
     scorer.save(tmp_path)
     model = plain.load(llama, tmp_path)
 

@@ -28,7 +28,7 @@ def test_loss_and_gradient_are_the_whole_batchs_mean_however_it_is_cut(any_model
     backbone, batch = Backbone(any_model, "float32"), tiny.random_examples(5, answers=(1, 6))
     targets = [name for name in backbone.adapters.layers if name not in ("out_proj", "dt_proj")]  # not Mamba's to adapt
     policy = tiny.disturb(Policy.new(backbone, LoraConfig(targets=targets), 0))
-    policy.backbone.memory.budget = budget
+    policy.backbone.token_budget.micro_batch = budget
     policy.save(tmp_path)
     model = plain.load(any_model, tmp_path)
     expected = -plain.all_logprobs(model, batch).mean()

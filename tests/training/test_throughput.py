@@ -20,11 +20,11 @@ def test_each_step_logs_its_rate_and_on_a_known_gpu_its_mfu(llama, tmp_path, mon
     policy, data, logged = Policy.new(Backbone(llama, "bfloat16"), LoraConfig(), 0), Examples(tmp_path), []
     hooks = Hooks(log=lambda figures, _step: logged.append(figures))
     _, history = sft.train_sft(policy, data, data, FitConfig(max_steps=2, batch_size=4), 0, hooks)
-    policy.backbone.meter.operations = 0
+    policy.backbone.flop_counter.flops = 0
     sft.backward(policy, data.first(4))
     for figures, step in zip(logged, history.steps, strict=True):
         assert figures["rate"] == step["work"] / step["seconds"]
-        assert figures["teraflops"] * 1e12 * step["seconds"] == pytest.approx(policy.backbone.meter.operations)
+        assert figures["teraflops"] * 1e12 * step["seconds"] == pytest.approx(policy.backbone.flop_counter.flops)
         assert figures.get("mfu") == (peak and figures["teraflops"] / peak)
     printed = capsys.readouterr().err
     assert printed.count(" tokens/s") == 2 and printed.count("MFU ") == (2 if peak else 0)

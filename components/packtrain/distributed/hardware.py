@@ -36,7 +36,7 @@ def on_cpu(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu
 
 
-def number_format(precision: Precision) -> torch.dtype:
+def resolve_dtype(precision: Precision) -> torch.dtype:
     if precision == "auto":
         precision = "bfloat16" if has_bfloat16() else "float32"
     return torch.bfloat16 if precision == "bfloat16" else torch.float32
@@ -74,7 +74,7 @@ def peak_teraflops() -> int | None:
     return next((peak for card, peak in PEAK_TERAFLOPS.items() if re.search(rf"\b{card}\b", name)), None)
 
 
-def send(values: Sequence[object], to: torch.device, dtype: torch.dtype = torch.long) -> torch.Tensor:
+def to_device(values: Sequence[object], device: torch.device, dtype: torch.dtype = torch.long) -> torch.Tensor:
     """A copy from pinned memory joins the GPU's queue. Any other would wait until that is empty."""
     on_host = torch.tensor(values, dtype=dtype)
-    return on_host.pin_memory().to(to, non_blocking=True) if to.type == "cuda" else on_host.to(to)
+    return on_host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else on_host.to(device)

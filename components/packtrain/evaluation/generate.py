@@ -12,9 +12,9 @@ from packtrain.errors import BadInput
 from packtrain.evaluation.metrics import Answer
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation.generate import generate
-from packtrain.models.generation.sampling import Sample
+from packtrain.models.generation.sampling import Completion
 from packtrain.models.heads import Policy
-from packtrain.models.hf.loading import outline
+from packtrain.models.hf.loading import load_meta_model
 from packtrain.progress import progress, say
 from packtrain.rewards.classifier import judge_all
 from packtrain.training.reward_model import Reward
@@ -37,8 +37,8 @@ def quantization_to_fit(
     folders: Sequence[Path], precision: Precision, allowed: Quantization | None
 ) -> Quantization | None:
     """Models are evaluated as they will be served, unless only the quantized ones fit where they were trained."""
-    room = WEIGHTS_SHARE * collectives.all_reduce_min(hardware.memory()) / hardware.number_format(precision).itemsize
-    if allowed is None or all(outline(folder).num_parameters() <= room for folder in folders):
+    room = WEIGHTS_SHARE * collectives.all_reduce_min(hardware.memory()) / hardware.resolve_dtype(precision).itemsize
+    if allowed is None or all(load_meta_model(folder).num_parameters() <= room for folder in folders):
         return None
     say(f"  Warning: the models do not fit the device as they are stored, so both answer in {allowed}.")
     return allowed
@@ -51,10 +51,10 @@ def answer_prompts(
     backbone, template = Backbone(folder, asking.precision, asking.quantization), Template.load(folder, template_name)
     prompt_ids, sampling = [template.prompt_ids(prompt) for prompt in prompts], asking.sampling
     longest = max(map(len, prompt_ids))
-    if longest + sampling.max_new_tokens > backbone.window:
+    if longest + sampling.max_new_tokens > backbone.context_length:
         raise BadInput(
             f"A prompt of {longest} tokens and {sampling.max_new_tokens} new ones pass the window of "
-            f"{backbone.window} of the model in {folder}: ask for fewer, or shorten the prompt."
+            f"{backbone.context_length} of the model in {folder}: ask for fewer, or shorten the prompt."
         )
     with progress("answering", len(prompts) * asking.copies) as advance:
         told = partial(advance, collectives.world_size(), "")
@@ -84,7 +84,7 @@ def best_of_each(
     return [answers[max(range(first, first + count), key=worth)] for first in range(0, len(answers), count)]
 
 
-def _text(template: Template, sample: Sample) -> str:
+def _text(template: Template, sample: Completion) -> str:
     """The limit may fall among the bytes of one character."""
     text = template.decode(sample.ids)
     return text if sample.finished else text.rstrip("\N{REPLACEMENT CHARACTER}")

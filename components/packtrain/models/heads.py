@@ -30,12 +30,12 @@ class Policy:
 
     def logprobs(self, row: PackedBatch, temperature: float = 1.0) -> Tensor:
         """Of the row's answer tokens: [targets]."""
-        return target_logprobs(self.hidden_states(row), self.backbone.engine.head, row.targets, temperature)
+        return target_logprobs(self.hidden_states(row), self.backbone.engine.lm_head, row.targets, temperature)
 
     def hidden_states(self, row: PackedBatch) -> Tensor:
         """Those from which the head predicts the row's answer tokens: [targets, width]."""
-        self.backbone.meter.head(len(row.targets))
-        return self.backbone.read(self.adapter, row, row.before_targets)
+        self.backbone.flop_counter.head(len(row.targets))
+        return self.backbone.read(self.adapter, row, row.logits_indices)
 
     def parameters(self) -> list[nn.Parameter]:
         return self.backbone.adapters.parameters(self.adapter) if self.adapter else []
@@ -66,7 +66,7 @@ class Scorer:
     @classmethod
     def new(cls, backbone: Backbone, lora: LoraConfig, seed: int) -> "Scorer":
         backbone.adapters.add("reward", lora, seed)
-        width = backbone.sizes.width
+        width = backbone.dims.width
         # Small, because a trained model's states have a few huge features that would swamp the first steps.
         weight = torch.randn(1, width, generator=torch.Generator().manual_seed(seed)) / width
         return cls(backbone, "reward", _head(backbone, {"weight": weight, "bias": torch.zeros(1)}))
@@ -82,7 +82,7 @@ class Scorer:
 
     def values(self, row: PackedBatch) -> Tensor:
         """One for the state before each answer token: [targets]."""
-        return self._read(row, row.before_targets)
+        return self._read(row, row.logits_indices)
 
     def parameters(self) -> list[nn.Parameter]:
         return [*self.backbone.adapters.parameters(self.adapter), *self.head.parameters()]
@@ -97,6 +97,6 @@ class Scorer:
 
 
 def _head(backbone: Backbone, weights: dict[str, Tensor]) -> nn.Linear:
-    head = nn.Linear(backbone.sizes.width, 1, device=backbone.device)
+    head = nn.Linear(backbone.dims.width, 1, device=backbone.device)
     head.load_state_dict(weights)
     return head

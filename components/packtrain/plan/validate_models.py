@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from packtrain.data.formats import get_format
 from packtrain.errors import BadInput
-from packtrain.models.hf.families import OTHER, depth_of, family_of, kept_layers, lora_targets, window
+from packtrain.models.hf.families import OTHER, context_length, family_of, kept_layers, lora_targets, num_layers_of
 from packtrain.plan.schema import Plan
 from packtrain.store.hf.peft_config import MERGE_IT
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -19,7 +19,7 @@ def check_models(plan: Plan) -> None:
 
 def _check_model(plan: Plan) -> None:
     config, recipe = plan.model.config(), plan.recipe
-    family, limit = family_of(config), window(config)
+    family, limit = family_of(config), context_length(config)
     if family is not OTHER:
         lora_targets(family, family.layers, recipe.lora.targets)
     text = next((file for file in plan.data if not get_format(file.format).has_prompts), None)
@@ -78,13 +78,13 @@ def _check_evaluation(plan: Plan) -> None:
 
 def _check_distillation(plan: Plan) -> None:
     settings, student = plan.recipe.distill, plan.model.config()
-    is_cut = settings.layers is not None and len(kept_layers(student, settings.layers)) < depth_of(student)
+    is_cut = settings.layers is not None and len(kept_layers(student, settings.layers)) < num_layers_of(student)
     if not is_cut and (plan.teacher or plan.model).identity == plan.model.identity:
         raise BadInput(
             "The student would be its own teacher: keep fewer `distill.layers`, or name another `distill.teacher`."
         )
     teacher = (plan.teacher or plan.model).config()
-    if plan.recipe.max_length > (limit := window(teacher)):
+    if plan.recipe.max_length > (limit := context_length(teacher)):
         raise BadInput(f"`max_length` is {plan.recipe.max_length}, past the teacher's window of {limit}: lower it.")
 
 

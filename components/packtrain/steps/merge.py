@@ -2,7 +2,7 @@
 
 from packtrain.config.sections import SamplingConfig
 from packtrain.data.tokenize.chat_template import Template
-from packtrain.models.export.merge_lora import merge, write_prompting
+from packtrain.models.export.merge_lora import merge, write_inference_config
 from packtrain.runtime.context import StepContext
 from packtrain.steps.student import starting_model
 from packtrain.types import Metrics, ask
@@ -20,5 +20,5 @@ def run(ctx: StepContext) -> Metrics:
     probe = template.prompt_ids(ask("What is a good answer?")) + template.answer_ids("One that helps.")
     error = merge(base, ctx.fetch(trained) if trained in ctx.inputs else None, ctx.output, probe[-PROBE_TOKENS:])
     chat_template = template.with_system(ctx.recipe.system)
-    write_prompting(ctx.output, chat_template, template.tokenizer.eos_token, template.end_ids, sampling)
+    write_inference_config(ctx.output, chat_template, template.tokenizer.eos_token, template.end_ids, sampling)
     return {"max_logit_error": error}

@@ -45,9 +45,9 @@ def run(ctx: StepContext) -> Metrics:
 def _check_unknown_family(folder: Path, lora: LoraConfig) -> None:
     """What `plan`, which has no transformers, cannot tell. No GPU has been asked for yet."""
     if family_of(read_config(folder / "config.json")) is OTHER:
-        from packtrain.models.hf.loading import layer_names, outline  # seconds, which other models need not spend
+        from packtrain.models.hf.loading import layer_names, load_meta_model  # takes seconds to import
 
-        lora_targets(OTHER, layer_names(outline(folder)), lora.targets)
+        lora_targets(OTHER, layer_names(load_meta_model(folder)), lora.targets)
 
 
 def _check_later_steps(ctx: StepContext, template: Template) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from packtrain.models.export.drop_layers import cut_model
+from packtrain.models.export.drop_layers import drop_layers
 from packtrain.runtime.context import StepContext
 from packtrain.steps.base import base_model
 
@@ -11,4 +11,4 @@ def starting_model(ctx: StepContext) -> Path:
     whole, layers = base_model(ctx), ctx.recipe.distill.layers
     if ctx.recipe.pipeline != "distill" or layers is None:
         return whole
-    return ctx.group.once(lambda: cut_model(whole, layers, ctx.scratch / "student"))
+    return ctx.group.once(lambda: drop_layers(whole, layers, ctx.scratch / "student"))

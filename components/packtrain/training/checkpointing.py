@@ -11,13 +11,13 @@ from packtrain.distributed import collectives
 from packtrain.errors import CredentialsExpired, first_line
 from packtrain.progress import say
 from packtrain.training.hooks import CheckpointStore, Hooks
-from packtrain.training.state import State
+from packtrain.training.state import TrainState
 
 MAX_UNSAVED_SECONDS = 600
 
 
 @contextmanager
-def checkpointing(state: State, steps: int, hooks: Hooks) -> Iterator[Callable[[], None]]:
+def checkpointing(state: TrainState, steps: int, hooks: Hooks) -> Iterator[Callable[[], None]]:
     """Brings `state` up to the newest checkpoint. Call what this gives at the end of each step."""
     if hooks.checkpoints is None:
         yield lambda: None
@@ -47,7 +47,7 @@ def checkpointing(state: State, steps: int, hooks: Hooks) -> Iterator[Callable[[
 class _Saver:
     """Training waits only for a copy of the state in memory. A thread writes and stores that."""
 
-    def __init__(self, state: State, checkpoints: CheckpointStore, every: int) -> None:
+    def __init__(self, state: TrainState, checkpoints: CheckpointStore, every: int) -> None:
         self._state, self._checkpoints, self._every = state, checkpoints, every
         self._thread, self._storing = ThreadPoolExecutor(1), Future[None]()
         self._storing.set_result(None)
@@ -96,7 +96,7 @@ class _Saver:
 class _Stop:
     """SIGTERM or Ctrl-C. The grace period is short, so a step is given up unless it has begun to change weights."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: TrainState) -> None:
         self._state, self._updates_at_step_end = state, state.updates
         self._number: int | None = None
 

@@ -11,7 +11,7 @@ from packtrain.config.sections import DistillConfig
 from packtrain.data.dataset import Examples
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy
-from packtrain.models.ops.logprobs import chunk_tokens
+from packtrain.models.ops.logprobs import chunk_size
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome
@@ -44,10 +44,14 @@ def divergences(student: Policy, teacher: Policy, temperature: float, row: Packe
     """[targets]. Only one chunk's logits exist at a time: the backward pass makes them again."""
     with torch.no_grad():
         theirs = teacher.hidden_states(row)
-    ours, our_head, their_head = student.hidden_states(row), student.backbone.engine.head, teacher.backbone.engine.head
+    ours, our_head, their_head = (
+        student.hidden_states(row),
+        student.backbone.engine.lm_head,
+        teacher.backbone.engine.lm_head,
+    )
 
     def of_chunk(our_states: Tensor, their_states: Tensor) -> Tensor:
         return distillation_loss(our_head(our_states), their_head(their_states), temperature)
 
-    chunks = zip(ours.split(chunk_tokens(ours)), theirs.split(chunk_tokens(ours)), strict=True)
+    chunks = zip(ours.split(chunk_size(ours)), theirs.split(chunk_size(ours)), strict=True)
     return torch.cat([checkpoint(of_chunk, *chunk, use_reentrant=False) for chunk in chunks])

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from packtrain.config.sections import DpoConfig
 from packtrain.data.dataset import Examples
-from packtrain.distributed.hardware import send
+from packtrain.distributed.hardware import to_device
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy
 from packtrain.training import losses
@@ -72,13 +72,13 @@ class ImplicitRewards:
 
     def of(self, row: PackedBatch) -> Tensor:
         """[answers]."""
-        reference = send([self.kept[key] for key in _keys(row.examples)], row.ids.device, torch.float32)
+        reference = to_device([self.kept[key] for key in _keys(row.examples)], row.input_ids.device, torch.float32)
         return losses.implicit_rewards(_answer_totals(self._policy, row), reference, self._beta)
 
 
 def _answer_totals(policy: Policy, row: PackedBatch) -> Tensor:
     lengths = [len(answer) for example in row.examples for answer in example.answers]
-    return losses.answer_sums(policy.logprobs(row), send(lengths, row.ids.device))
+    return losses.answer_sums(policy.logprobs(row), to_device(lengths, row.input_ids.device))
 
 
 def _keys(examples: Sequence[Example]) -> Iterator[str]:

@@ -26,11 +26,11 @@ def backpropagate(
     backbone, (own, place) = role.backbone, own_examples(examples, in_order)
 
     def add_up() -> Tensor:
-        rows = backbone.pack(divide(own, backbone.memory.budget), in_order, place)
-        accumulate = partial(_on_shards, backbone.shards) if backbone.shards else _on_a_whole_model
+        rows = backbone.pack(divide(own, backbone.token_budget.micro_batch), in_order, place)
+        accumulate = partial(_on_shards, backbone.fsdp) if backbone.fsdp else _on_a_whole_model
         return accumulate(role, rows, lambda row: losses(row).sum() / count)
 
-    mean = backbone.memory.fitting(add_up)
+    mean = backbone.token_budget.fitting(add_up)
     gradients = (weight.grad for weight in role.parameters() if weight.grad is not None)
     collectives.all_reduce_sum([mean, *(gradient for gradient in gradients if not is_sharded(gradient))])
     return mean

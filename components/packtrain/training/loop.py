@@ -12,7 +12,7 @@ from packtrain.data.dataset import Examples
 from packtrain.progress import progress
 from packtrain.training.checkpointing import checkpointing
 from packtrain.training.hooks import Hooks
-from packtrain.training.state import History, Optimizer, State
+from packtrain.training.state import History, Optimizer, TrainState
 from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Metrics
 
@@ -33,7 +33,7 @@ def run_steps(
     batches: Iterable[Batch],
     steps: int,
     learn: Callable[[Batch], Outcome],
-    state: State,
+    state: TrainState,
     hooks: Hooks,
     throughput: Throughput,
 ) -> History:
@@ -73,7 +73,7 @@ def fit(
         optimizer.step(outcome.figures["loss"])
         return outcome
 
-    state = State([optimizer], {} if kept is None else kept)
+    state = TrainState([optimizer], {} if kept is None else kept)
     return run_steps(data.batches(settings.batch_size, seed), steps, learn, state, hooks, throughput)
 
 

@@ -18,7 +18,7 @@ from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome, run_steps
 from packtrain.training.rollouts import PpoModels, Rollout, roll_out
-from packtrain.training.state import History, Optimizer, State
+from packtrain.training.state import History, Optimizer, TrainState
 from packtrain.training.throughput import Throughput
 from packtrain.types import Metrics, Prompt
 
@@ -61,11 +61,11 @@ class Learner:
             Optimizer(role.parameters(), settings.learning_rate) for role in (models.policy, models.value) if role
         ]
         self._policy_optimizer, self._value_optimizer = optimizers[0], optimizers[-1]
-        self.state = State(optimizers, {"kl": settings.kl})
+        self.state = TrainState(optimizers, {"kl": settings.kl})
 
     @property
     def kl_coefficient(self) -> float:
-        return float(self.state.controls["kl"])
+        return float(self.state.extra["kl"])
 
     def update(self, rollout: Rollout) -> dict[str, Tensor]:
         settings = self._settings
@@ -79,7 +79,7 @@ class Learner:
         figures = _figures(rollout, self._update_policy(rollout, advantages))
         if settings.kl_target:
             kl, episodes = float(figures["kl"]), len(rollout.lengths)
-            self.state.controls["kl"] = losses.adapt_kl(self.kl_coefficient, kl, settings.kl_target, episodes)
+            self.state.extra["kl"] = losses.adapt_kl(self.kl_coefficient, kl, settings.kl_target, episodes)
         return figures
 
     def _update_value(self, value: Scorer, rollout: Rollout, rewards: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class Learner:
         earlier, advantages = torch.zeros_like(rewards), torch.zeros_like(rewards)
 
         def loss(row: PackedBatch, first: bool) -> Tensor:
-            current, span = value.values(row), row.span
+            current, span = value.values(row), row.target_slice
             if first:
                 lengths = rollout.lengths[row.first_example : row.first_example + len(row.examples)]
                 earlier[span] = current.detach()
@@ -111,8 +111,8 @@ class Learner:
         def loss(row: PackedBatch, first: bool) -> Tensor:
             current = policy.logprobs(row, self._settings.temperature)
             if first:
-                earlier[row.span] = current.detach()
-            return losses.policy_loss(current, earlier[row.span], advantages[row.span])
+                earlier[row.target_slice] = current.detach()
+            return losses.policy_loss(current, earlier[row.target_slice], advantages[row.target_slice])
 
         for epoch in range(self._settings.epochs):
             mean = backpropagate(

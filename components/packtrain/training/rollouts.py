@@ -11,7 +11,7 @@ from torch import Tensor
 
 from packtrain.config.sections import LoraConfig, PpoConfig
 from packtrain.data.tokenize.chat_template import Template
-from packtrain.distributed.hardware import send
+from packtrain.distributed.hardware import to_device
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
@@ -62,22 +62,22 @@ class Rollout(NamedTuple):
 @torch.no_grad()
 def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoConfig, seed: Sequence[int]) -> Rollout:
     template, backbone = models.template, models.policy.backbone
-    limit = settings.max_prompt_tokens or backbone.window - settings.max_new_tokens
+    limit = settings.max_prompt_tokens or backbone.context_length - settings.max_new_tokens
     prompts = [template.fit(prompt, limit) for prompt in prompts]
     prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
     copies = settings.answers_a_prompt
-    samples = generate(models.policy, prompt_ids, settings, template.end_ids, seed, copies=copies)
+    samples = generate(models.policy, prompt_ids, settings, template.end_ids, seed, num_samples=copies)
     answers = (sample.ids for sample in samples)
     examples = [Example(ids, list(islice(answers, copies))) for ids in prompt_ids]
     asked = [prompt for prompt in prompts for _ in range(copies)]
-    finished = send([sample.finished for sample in samples], backbone.device, torch.bool)
+    finished = to_device([sample.finished for sample in samples], backbone.device, torch.bool)
     scores = models.reward(asked, [template.decode(item.ids) for item in samples]).to(backbone.device)
     reference = backbone.map_batches(lambda row: models.reference.logprobs(row, settings.temperature), examples)
     return Rollout(
         examples=examples,
-        lengths=send([len(sample.ids) for sample in samples], backbone.device),
+        lengths=to_device([len(sample.ids) for sample in samples], backbone.device),
         finished=finished,
         scores=scores - settings.unfinished_penalty * ~finished,
-        logprobs=send([value for item in samples for value in item.logprobs], backbone.device, torch.float32),
+        logprobs=to_device([value for item in samples for value in item.logprobs], backbone.device, torch.float32),
         ref_logprobs=reference,
     )

@@ -97,9 +97,9 @@ class Optimizer:
 
 
 @dataclass(frozen=True)
-class State:
+class TrainState:
     optimizers: Sequence[Optimizer]
-    controls: Metrics = field(default_factory=dict)  # other numbers that it keeps, such as the KL coefficient
+    extra: Metrics = field(default_factory=dict)  # other numbers that it keeps, such as the KL coefficient
     history: History = field(default_factory=History)
 
     @property
@@ -122,7 +122,7 @@ class State:
     def snapshot(self) -> Callable[[Path], None]:
         """Writes the state as it is now, however far training has gone by the time that it is called."""
         copies = [optimizer.tensors() for optimizer in self.optimizers]
-        numbers = {"updates": self.updates, "controls": dict(self.controls), "history": list(self.history.steps)}
+        numbers = {"updates": self.updates, "controls": dict(self.extra), "history": list(self.history.steps)}
 
         def write(folder: Path) -> None:
             for index, tensors in enumerate(copies):
@@ -145,5 +145,5 @@ class State:
         if found := collectives.broadcast_from_rank0(numbers):
             for optimizer, tensors, updates in zip(self.optimizers, copies, found["updates"], strict=True):
                 optimizer.load(tensors, updates)
-            self.controls.update(found["controls"])
+            self.extra.update(found["controls"])
             self.history.steps[:] = found["history"]

@@ -155,14 +155,14 @@ def _copy_checked(model: PinnedModel, registry: Registry) -> PinnedModel:
 def _loadable(folder: Path, source: str, scratch: Path) -> Path:
     """Give the model as transformers loads it, or refuse what `evaluate` or a server would fail on."""
     from packtrain.data.tokenize.chat_template import Template
-    from packtrain.models.export.lazy_model import StoredModel
+    from packtrain.models.export.lazy_model import LazyModel
     from packtrain.models.hf.converters.convert import native_folder
 
     native = folder
     try:
         native = native_folder(folder, scratch)
         Template.load(native)
-        StoredModel(native)  # which checks every weight's name and shape, on the meta device
+        LazyModel(native)  # which checks every weight's name and shape, on the meta device
     except BadInput as error:  # the user knows no temporary folder
         raise BadInput(str(error).replace(str(native), source)) from None
     return native

@@ -15,7 +15,7 @@ from tests.benchmarks.gpu import fast, plain
 from tests.benchmarks.gpu.work import SHAPES, Work, save_model
 
 STAGES = ("sft", "reward", "decoding", "ppo")
-DEVICE, DTYPE = hardware.device(), hardware.number_format("auto")
+DEVICE, DTYPE = hardware.device(), hardware.resolve_dtype("auto")
 ON_GPU = DEVICE.type == "cuda"
 
 
@@ -62,7 +62,7 @@ def decoded_bytes(sizes, work):
 def time_ours(stage, folder, work, steps):
     backbone = Backbone(folder, "auto")
     timing = timed(getattr(fast, stage)(backbone, folder, work), steps)
-    return timing, backbone.meter.operations / (1 + steps), backbone.sizes
+    return timing, backbone.flop_counter.flops / (1 + steps), backbone.dims
 
 
 def time_plain(stage, folder, work, steps):

@@ -9,7 +9,7 @@ from tokenizers import processors
 from packtrain.config.sections import SamplingConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.errors import BadInput
-from packtrain.models.export.merge_lora import write_prompting
+from packtrain.models.export.merge_lora import write_inference_config
 from packtrain.types import Turn, ask, under
 from tests import tiny
 
@@ -94,7 +94,7 @@ def test_a_saved_tokenizer_prompts_alike_in_plain_transformers(tmp_path, name):
     tiny.config("llama").save_pretrained(tmp_path)
     template = Template.load(tmp_path, name)
     (tmp_path / "chat_template.jinja").unlink()  # as a merge leaves it behind
-    write_prompting(tmp_path, template.tokenizer.chat_template, tiny.END, template.end_ids, SamplingConfig())
+    write_inference_config(tmp_path, template.tokenizer.chat_template, tiny.END, template.end_ids, SamplingConfig())
     messages = [turn._asdict() for turn in CONVERSATION]
     served = hf.AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(messages, add_generation_prompt=True)
     assert served["input_ids"] == template.prompt_ids(CONVERSATION)

@@ -33,7 +33,9 @@ def test_a_row_that_would_leave_a_lane_idle_gets_all_the_cores():
 @given(st.lists(st.integers(1, 30), min_size=1))
 def test_results_are_joined_in_the_rows_order(lengths):
     rows = pack([Example([number] * length) for number, length in enumerate(lengths)], 1, torch.device("cpu"))
-    assert torch.equal(torch.cat(cpu_threads.map_rows(lambda row: row.ids, rows)), torch.cat([row.ids for row in rows]))
+    assert torch.equal(
+        torch.cat(cpu_threads.map_rows(lambda row: row.input_ids, rows)), torch.cat([row.input_ids for row in rows])
+    )
 
 
 def test_lanes_run_at_once_with_the_callers_gradient_setting_and_leave_it_its_cores():
@@ -55,7 +57,7 @@ def test_lanes_run_at_once_with_the_callers_gradient_setting_and_leave_it_its_co
 def test_gradients_repeat_exactly_and_equal_those_of_one_lane(llama, monkeypatch):
     def gradients():
         policy = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraConfig(), 0))
-        policy.backbone.memory.budget = 30
+        policy.backbone.token_budget.micro_batch = 30
         sft.backward(policy, tiny.random_examples(30))
         return torch.cat([weight.grad.flatten() for weight in policy.parameters()])
 

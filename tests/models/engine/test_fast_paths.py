@@ -8,7 +8,7 @@ from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.errors import BadInput
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine import engine
-from packtrain.models.engine.engine import Engine, Fast
+from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.generation import cuda_graphs
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy
@@ -19,7 +19,7 @@ from packtrain.types import Example
 from tests import plain, tiny
 
 CPU = torch.device("cpu")
-BASIC = {Fast.HEAD, Fast.PACKING}
+BASIC = {FastPath.HEAD, FastPath.PACKING}
 
 
 def assert_equals_plain(backbone, model, folder, targets=None):
@@ -39,18 +39,18 @@ def assert_equals_plain(backbone, model, folder, targets=None):
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_every_family_passes_the_self_check(lean_model, precision, capsys):
-    assert Backbone(lean_model, precision).engine.paths == BASIC | {Fast.LAYERS, Fast.BLOCKS}
+    assert Backbone(lean_model, precision).engine.paths == BASIC | {FastPath.LAYERS, FastPath.BLOCKS}
     assert "Warning" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kept", [0, 10_000])
-@pytest.mark.parametrize("paths", [[], [Fast.LAYERS], [Fast.BLOCKS], [Fast.LAYERS, Fast.BLOCKS]])
+@pytest.mark.parametrize("paths", [[], [FastPath.LAYERS], [FastPath.BLOCKS], [FastPath.LAYERS, FastPath.BLOCKS]])
 def test_any_choice_of_paths_equals_plain_transformers_recomputed_or_not(
     lean_model, tmp_path, monkeypatch, paths, kept
 ):
     monkeypatch.setattr(Engine, "device_paths", paths)
     backbone = Backbone(lean_model, "float32")
-    backbone.memory.kept = kept
+    backbone.token_budget.activations = kept
     assert backbone.engine.paths == BASIC | set(paths)
     assert_equals_plain(backbone, lean_model, tmp_path)
 
@@ -63,9 +63,9 @@ def test_an_adapter_on_part_of_a_joined_product(llama, tmp_path, targets):
 def test_packed_weights_equal_plain_ones_and_take_their_place(lean_model, tmp_path, monkeypatch):
     monkeypatch.setattr(engine, "worth_packing", lambda _model: True)  # in float32, which shows any fault
     backbone = Backbone(lean_model, "float32")
-    assert isinstance(backbone.engine.head, frozen_linear.PackedMatrix)
+    assert isinstance(backbone.engine.lm_head, frozen_linear.PackedMatrix)
     freed = [weight for weight in backbone.model.parameters() if weight.untyped_storage().nbytes() == 4]
-    assert sum(weight.numel() for weight in freed) == backbone.sizes.layers * backbone.sizes.layer_weights
+    assert sum(weight.numel() for weight in freed) == backbone.dims.layers * backbone.dims.layer_weights
     assert_equals_plain(backbone, lean_model, tmp_path)
 
 
@@ -100,24 +100,24 @@ def test_a_shared_prompts_keys_stand_before_each_answers():
 def test_a_model_that_the_lean_layers_get_wrong_takes_the_plain_path(tmp_path, capsys):
     model = tiny.save_model("llama", tmp_path / "model", hidden_act="relu")
     backbone = Backbone(model, "float32")
-    assert backbone.engine.paths == BASIC | {Fast.BLOCKS}
+    assert backbone.engine.paths == BASIC | {FastPath.BLOCKS}
     assert "the self-check of lean layers failed (its states are off by" in capsys.readouterr().err
     assert_equals_plain(backbone, model, tmp_path)
 
 
 def test_a_path_can_be_skipped_and_takes_with_it_those_that_need_it(llama, monkeypatch):
-    monkeypatch.setattr(Engine, "device_paths", [Fast.LAYERS, Fast.BLOCKS, Fast.COMPILED, Fast.GRAPHS])
+    monkeypatch.setattr(Engine, "device_paths", [FastPath.LAYERS, FastPath.BLOCKS, FastPath.COMPILED, FastPath.GRAPHS])
     monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "Layers, graphs")
-    assert Backbone(llama, "float32").engine.paths == BASIC | {Fast.BLOCKS}
+    assert Backbone(llama, "float32").engine.paths == BASIC | {FastPath.BLOCKS}
     monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "graph")
     with pytest.raises(BadInput, match="`graph`, which is no fast path: choose from head, packing, cache, layers"):
         Backbone(llama, "float32")
 
 
 def test_a_kernel_that_is_missing_is_named_and_passed_over(llama, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(Engine, "device_paths", [Fast.LAYERS, Fast.FLASH, Fast.GRAPHS])  # on a CPU
+    monkeypatch.setattr(Engine, "device_paths", [FastPath.LAYERS, FastPath.FLASH, FastPath.GRAPHS])  # on a CPU
     backbone = Backbone(llama, "float32")
-    assert backbone.engine.paths == BASIC | {Fast.LAYERS}
+    assert backbone.engine.paths == BASIC | {FastPath.LAYERS}
     warnings = capsys.readouterr().err
     assert "self-check of flash attention failed (" in warnings and "self-check of CUDA graphs failed (" in warnings
     assert_equals_plain(backbone, llama, tmp_path)
@@ -127,10 +127,10 @@ def test_a_kernel_that_is_missing_is_named_and_passed_over(llama, tmp_path, monk
 @pytest.mark.parametrize(
     ("owner", "name", "wrong", "path", "seen_in"),
     [
-        (kernels._Gate, "backward", lambda _, upstream: upstream.repeat(1, 2), Fast.LAYERS, "gradients"),
-        (kernels, "_swap_halves", lambda heads: heads, Fast.LAYERS, "states"),
-        (attention_cpu, "_BlockedAttention", lambda _: lambda _, query, *rest: query, Fast.BLOCKS, "states"),
-        (cuda_graphs, "record", lambda step: lambda: None, Fast.GRAPHS, "decoded states"),
+        (kernels._Gate, "backward", lambda _, upstream: upstream.repeat(1, 2), FastPath.LAYERS, "gradients"),
+        (kernels, "_swap_halves", lambda heads: heads, FastPath.LAYERS, "states"),
+        (attention_cpu, "_BlockedAttention", lambda _: lambda _, query, *rest: query, FastPath.BLOCKS, "states"),
+        (cuda_graphs, "record", lambda step: lambda: None, FastPath.GRAPHS, "decoded states"),
     ],
 )
 def test_the_self_check_finds_a_planted_fault(llama, monkeypatch, capsys, precision, owner, name, wrong, path, seen_in):
@@ -143,11 +143,11 @@ def test_the_self_check_finds_a_planted_fault(llama, monkeypatch, capsys, precis
 
 def test_the_meter_agrees_with_torchs_count_of_the_products(lean_model):
     backbone, batch = Backbone(lean_model, "float32"), tiny.random_examples(3)
-    policy, sizes = Policy.new(backbone, LoraConfig(rank=1), 0), backbone.sizes
+    policy, sizes = Policy.new(backbone, LoraConfig(rank=1), 0), backbone.dims
     (row,) = backbone.pack(batch)
     with FlopCounterMode(display=False) as counter:
         sft.backward(policy, batch)
     counts = counter.get_flop_counts()["Global"]
     attention = 3 * 2 * 2 * row.segments.links * sizes.layers * sizes.heads * sizes.head_size
     frozen_and_adapters = counts[torch.ops.aten.mm] + counts.get(torch.ops.aten.addmm, 0)
-    assert frozen_and_adapters * 0.97 < backbone.meter.operations - attention < frozen_and_adapters
+    assert frozen_and_adapters * 0.97 < backbone.flop_counter.flops - attention < frozen_and_adapters

@@ -10,7 +10,7 @@ from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.distributed import hardware
 from packtrain.errors import BadInput
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.engine import Fast
+from packtrain.models.engine.engine import FastPath
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
@@ -47,7 +47,7 @@ def test_a_trap_is_found_in_any_precision_and_the_models_own_forward_is_used(
 )
 def test_a_model_with_no_trap_is_packed(family, random_models, capsys):
     """Gemma 3 scales its embeddings, which its own layers see to."""
-    assert Backbone(random_models[family], "float32").engine.paths >= {Fast.PACKING, Fast.BLOCKS}
+    assert Backbone(random_models[family], "float32").engine.paths >= {FastPath.PACKING, FastPath.BLOCKS}
     assert "Warning" not in capsys.readouterr().err
 
 
@@ -62,7 +62,7 @@ def test_an_unpacked_model_answers_the_same_with_its_cache_and_without(family, r
     policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraConfig(), 0))
     prompts, ends = [item.prompt for item in tiny.random_examples(5)], range(0, tiny.VOCABULARY, 9)
     cached = generate(policy, prompts, SamplingConfig(6), ends, [0])
-    policy.backbone.engine.paths.remove(Fast.CACHE)
+    policy.backbone.engine.paths.remove(FastPath.CACHE)
     assert [item.ids for item in generate(policy, prompts, SamplingConfig(6), ends, [0])] == [
         item.ids for item in cached
     ]
@@ -91,7 +91,7 @@ def test_recomputing_an_unpacked_model_keeps_less_and_changes_nothing(family, ra
     policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraConfig(), 0))
 
     def gradients(kept):
-        policy.backbone.memory.kept, saved = kept, []
+        policy.backbone.token_budget.activations, saved = kept, []
         with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(1) or tensor, lambda tensor: tensor):
             sft.backward(policy, tiny.random_examples(1, answers=(3, 3)))
         return [weight.grad for weight in policy.parameters()], len(saved)

@@ -37,10 +37,10 @@ def test_editing_an_answer_changes_no_other_answer(any_model):
 
 def test_a_prompt_is_in_the_row_once_and_nothing_is_padding():
     row = PackedBatch([Example([1, 2], [[3], [4, 5]], [(1, 0)]), Example([6], [[7], [8]], [(0, 1)])], CPU)
-    assert row.ids.tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
+    assert row.input_ids.tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
     assert row.positions.tolist() == [0, 1, 2, 2, 3, 0, 1, 1]
     assert row.targets.tolist() == [3, 4, 5, 7, 8]
-    assert row.before_targets.tolist() == [1, 1, 3, 5, 5]
+    assert row.logits_indices.tolist() == [1, 1, 3, 5, 5]
     assert row.answer_ends.tolist() == [2, 4, 6, 7]
     assert row.pairs.tolist() == [[1, 0], [2, 3]]
 
@@ -50,8 +50,8 @@ def test_packing_loses_no_token_and_keeps_to_the_budget(count, budget, seed):
     examples = tiny.random_examples(count, seed)
     rows = list(pack(examples, budget, CPU))
     expected = [token for example in examples for ids in (example.prompt, *example.answers) for token in ids]
-    assert torch.cat([row.ids for row in rows]).tolist() == expected
-    assert all(len(row.ids) <= budget or len(row.examples) == 1 for row in rows)
+    assert torch.cat([row.input_ids for row in rows]).tolist() == expected
+    assert all(len(row.input_ids) <= budget or len(row.examples) == 1 for row in rows)
 
 
 @given(count=st.integers(1, 12), budget=st.integers(1, 100), lanes=st.integers(1, 3), seed=st.integers(0, 999))
@@ -59,7 +59,7 @@ def test_rows_out_of_order_hold_each_example_once_within_the_budget(count, budge
     examples = tiny.random_examples(count, seed)
     rows = pack(examples, budget, CPU, lanes, in_order=False)
     assert sorted(id(example) for row in rows for example in row.examples) == sorted(map(id, examples))
-    assert all(len(row.ids) <= budget or len(row.examples) == 1 for row in rows)
+    assert all(len(row.input_ids) <= budget or len(row.examples) == 1 for row in rows)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_rows_out_of_order_hold_each_example_once_within_the_budget(count, budge
 )
 def test_rows_are_even(lanes, in_order, expected):
     examples = [Example([1] * length) for length in (7, 6, 3, 4, 2)]
-    assert [len(row.ids) for row in pack(examples, 12, CPU, lanes, in_order)] == expected
+    assert [len(row.input_ids) for row in pack(examples, 12, CPU, lanes, in_order)] == expected
 
 
 @given(budget=st.integers(1, 60), seed=st.integers(0, 999))
@@ -117,5 +117,5 @@ def test_dropout_is_off_while_training(random_models):
 def test_number_format_follows_the_hardware(monkeypatch, capabilities, expected):
     monkeypatch.setattr(hardware, "device", lambda: CPU)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
-    assert hardware.number_format("auto") == expected
-    assert hardware.number_format("float32") == torch.float32
+    assert hardware.resolve_dtype("auto") == expected
+    assert hardware.resolve_dtype("float32") == torch.float32

@@ -12,7 +12,13 @@ from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.errors import BadInput, Failure
 from packtrain.models import full_finetune
 from packtrain.models.backbone import Backbone
-from packtrain.models.export.merge_lora import check_logits, merge, reproducible_matmul, round_fairly, write_prompting
+from packtrain.models.export.merge_lora import (
+    check_logits,
+    merge,
+    reproducible_matmul,
+    stochastic_round,
+    write_inference_config,
+)
 from packtrain.models.heads import Policy
 from packtrain.models.hf import weight_files
 from tests import plain, tiny
@@ -163,7 +169,7 @@ def test_config_and_tokenizer_files_are_the_bases_own(tmp_path):
     base = tiny.save_model("llama", tmp_path / "base")
     edit_config(base, lambda old: {key: old[key] for key in old.keys() - {"rope_parameters"}} | {"rope_theta": 5e5})
     _, folder = merged(base, tmp_path)
-    write_prompting(folder, "a template", tiny.END, [2, 0], SamplingConfig(40, 0.6))
+    write_inference_config(folder, "a template", tiny.END, [2, 0], SamplingConfig(40, 0.6))
     for name in ("config.json", "tokenizer.json"):
         assert (folder / name).read_bytes() == (base / name).read_bytes()
     old, new = (json.loads((place / "tokenizer_config.json").read_text()) for place in (base, folder))
@@ -214,7 +220,7 @@ def test_a_lost_adapter_is_noticed_though_rounding_would_hide_it(tmp_path, monke
 @pytest.mark.parametrize("steps", [0.1, -0.1, 0.7, 0.0])
 def test_a_change_under_one_step_of_the_format_survives_on_average(dtype, steps):
     step = torch.finfo(dtype).eps  # between 1 and 2
-    rounded = round_fairly(torch.full((100_000,), 1.5 + steps * step), dtype, torch.Generator().manual_seed(0))
+    rounded = stochastic_round(torch.full((100_000,), 1.5 + steps * step), dtype, torch.Generator().manual_seed(0))
     moved = (rounded.double() - 1.5) / step
     assert moved.mean().item() == pytest.approx(steps, abs=0.005)
     assert moved.abs().max() <= 1
@@ -222,7 +228,7 @@ def test_a_change_under_one_step_of_the_format_survives_on_average(dtype, steps)
 
 def test_a_weight_that_is_rounded_in_parts_keeps_each_number_in_its_place():
     weight = torch.randn(700, 1000).T
-    rounded = round_fairly(weight, torch.bfloat16, torch.Generator().manual_seed(0))
+    rounded = stochastic_round(weight, torch.bfloat16, torch.Generator().manual_seed(0))
     torch.testing.assert_close(rounded.float(), weight, atol=0, rtol=torch.finfo(torch.bfloat16).eps)
 
 

@@ -56,7 +56,7 @@ def test_answers_depend_on_the_seed_and_not_on_batching(causal_model, monkeypatc
     policy = Policy(Backbone(causal_model, "float32"))
     together = [item.ids for item in samples(policy)]
     monkeypatch.setattr(generation, "CPU_BATCH_SIZE", slots)
-    policy.backbone.memory.budget = 5
+    policy.backbone.token_budget.micro_batch = 5
     assert [item.ids for item in samples(policy)] == together
     assert [item.ids for item in samples(policy, seed=1)] != together
 

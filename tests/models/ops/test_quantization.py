@@ -13,7 +13,7 @@ from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.distributed import hardware
 from packtrain.evaluation.generate import quantization_to_fit
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.engine import Fast
+from packtrain.models.engine.engine import FastPath
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy
 from packtrain.training import sft
@@ -53,9 +53,9 @@ def test_training_and_decoding_equal_those_on_the_dequantized_weights(family, ki
 @pytest.mark.parametrize(("kind", "bytes_a_weight"), [("int8", 1), ("nf4", 0.5)])
 def test_no_widened_weight_is_held_or_kept_for_the_backward_pass(llama, kind, bytes_a_weight):
     backbone, saved = Backbone(llama, "bfloat16", kind), []
-    sizes, policy = backbone.sizes, Policy.new(backbone, LoraConfig(rank=1), 0)
+    sizes, policy = backbone.dims, Policy.new(backbone, LoraConfig(rank=1), 0)
     held = sum(weight.nbytes for weight in backbone.model.parameters() if not weight.is_floating_point())
-    assert Fast.LAYERS in backbone.engine.paths and held == bytes_a_weight * sizes.layers * sizes.layer_weights
+    assert FastPath.LAYERS in backbone.engine.paths and held == bytes_a_weight * sizes.layers * sizes.layer_weights
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.shape) or tensor, lambda it: it):
         sft.backward(policy, tiny.random_examples(1))
     assert saved and not {(96, 48), (48, 96), (48, 48)} & set(saved)

@@ -33,8 +33,8 @@ def compute_rows(compute: Callable[[PackedBatch], Result], rows: Sequence[Packed
         with torch.set_grad_enabled(with_gradients):  # each thread has its own setting
             return index, compute(rows[index])
 
-    alone, abreast = schedule([len(row.ids) for row in rows])
-    if not rows or count(rows[0].ids.device) == 1:
+    alone, abreast = schedule([len(row.input_ids) for row in rows])
+    if not rows or count(rows[0].input_ids.device) == 1:
         alone, abreast = alone + abreast, []
     yield from map(in_lane, alone)
     if abreast:

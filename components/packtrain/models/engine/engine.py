@@ -17,7 +17,7 @@ from packtrain.models.engine.forward_hf import Stock
 from packtrain.models.engine.forward_padded import Unpacked
 from packtrain.models.generation.cuda_graphs import Replay, Step
 from packtrain.models.generation.kv_cache import Cache, FlashCache, PlainCache
-from packtrain.models.hf.dims import Sizes
+from packtrain.models.hf.dims import ModelDims
 from packtrain.models.hf.families import Family
 from packtrain.models.ops import kernels
 from packtrain.models.ops.attention import Attend, FlashAttention, PlainAttention, Segments, Tokens
@@ -30,7 +30,7 @@ PACKED_SHARE = 1 / 8  # of the memory: packing holds the weights three times for
 Forward = Callable[[Tokens], Tensor]
 
 
-class Fast(StrEnum):
+class FastPath(StrEnum):
     HEAD = "the plain head"  # the logits are one product of the last states, and nothing more
     PACKING = "packed rows"  # with our attention and our cache
     CACHE = "its own cache"  # for a model that is not packed
@@ -40,11 +40,11 @@ class Fast(StrEnum):
     COMPILED = "compiled kernels"
     GRAPHS = "CUDA graphs"
 
-    def goes_with(self, paths: set["Fast"]) -> bool:
-        if self is Fast.CACHE:
-            return Fast.PACKING not in paths
-        needs = {Fast.PACKING: Fast.HEAD, Fast.COMPILED: Fast.LAYERS}
-        return self is Fast.HEAD or needs.get(self, Fast.PACKING) in paths
+    def goes_with(self, paths: set["FastPath"]) -> bool:
+        if self is FastPath.CACHE:
+            return FastPath.PACKING not in paths
+        needs = {FastPath.PACKING: FastPath.HEAD, FastPath.COMPILED: FastPath.LAYERS}
+        return self is FastPath.HEAD or needs.get(self, FastPath.PACKING) in paths
 
 
 def worth_packing(model: Any) -> bool:
@@ -58,9 +58,9 @@ class Engine:
     def __init__(
         self, model: Any, family: Family, dtype: torch.dtype, frozen: bool = True, shards: ShardedModel | None = None
     ) -> None:
-        self.model, self.family, self.dtype, self.sizes = model, family, dtype, Sizes.of(model)
+        self.model, self.family, self.dtype, self.sizes = model, family, dtype, ModelDims.of(model)
         self.device: torch.device = model.device
-        self.paths: set[Fast] = set()
+        self.paths: set[FastPath] = set()
         self.stock, self.unpacked = Stock(model), Unpacked(model)
         self.shards, self._frozen = shards, frozen
         self._layout = family.layout if frozen and not shards else None  # lean layers need whole weights that stay put
@@ -68,32 +68,36 @@ class Engine:
         self._packs_weights = bool(self._layout) and worth_packing(model)
 
     @property
-    def candidates(self) -> list[Fast]:
+    def candidates(self) -> list[FastPath]:
         """The fast paths that are meant for this model, each after those that it needs."""
         packs = self.family.packs and not self.model.config.is_encoder_decoder
-        unfit = {Fast.PACKING: not packs, Fast.LAYERS: not self._layout, Fast.GRAPHS: self.shards}
-        return [path for path in (Fast.HEAD, Fast.PACKING, Fast.CACHE, *self.device_paths) if not unfit.get(path)]
+        unfit = {FastPath.PACKING: not packs, FastPath.LAYERS: not self._layout, FastPath.GRAPHS: self.shards}
+        return [
+            path
+            for path in (FastPath.HEAD, FastPath.PACKING, FastPath.CACHE, *self.device_paths)
+            if not unfit.get(path)
+        ]
 
     @property
-    def device_paths(self) -> list[Fast]:
+    def device_paths(self) -> list[FastPath]:
         if self.device.type != "cuda":
-            return [Fast.LAYERS, Fast.BLOCKS] if self.device.type == "cpu" else [Fast.LAYERS]
-        flash = [Fast.FLASH] if self.dtype == torch.bfloat16 else []
+            return [FastPath.LAYERS, FastPath.BLOCKS] if self.device.type == "cpu" else [FastPath.LAYERS]
+        flash = [FastPath.FLASH] if self.dtype == torch.bfloat16 else []
         compiler = shutil.which(os.environ.get("CC", "gcc"))  # which Triton needs
-        compiled = [Fast.COMPILED] if compiler and self._layout == "llama" else []
-        return [Fast.LAYERS, *flash, *compiled, Fast.GRAPHS]
+        compiled = [FastPath.COMPILED] if compiler and self._layout == "llama" else []
+        return [FastPath.LAYERS, *flash, *compiled, FastPath.GRAPHS]
 
     @property
     def packs(self) -> bool:
-        return Fast.PACKING in self.paths
+        return FastPath.PACKING in self.paths
 
     @property
-    def head(self) -> Operation:
+    def lm_head(self) -> Operation:
         """From last states to logits. A `Matrix`, if it is no more than that and never changes."""
-        if Fast.HEAD not in self.paths:
+        if FastPath.HEAD not in self.paths:
             return self.unpacked.head
         layer: torch.nn.Linear = self.model.get_output_embeddings()
-        if Fast.LAYERS in self.paths:
+        if FastPath.LAYERS in self.paths:
             return self._lean_head
         return Matrix(layer.weight, layer.bias) if self._frozen else layer
 
@@ -109,36 +113,36 @@ class Engine:
         weights = 2 * self.sizes.vocabulary * self.sizes.width + 2 * self.sizes.layer_weights
         return weights * (2 * self.dtype.itemsize + (0 if self._frozen else 4))
 
-    def switch(self, path: Fast, on: bool) -> None:
+    def switch(self, path: FastPath, on: bool) -> None:
         self.paths = self.paths | {path} if on else self.paths - {path}
-        if path is Fast.PACKING:
+        if path is FastPath.PACKING:
             self.stock.replace_attention(on)
 
     def under(self, adapter: str | None) -> Forward:
         """The layers for packed rows, with this adapter's weights as they are now. No adapter is the frozen model."""
-        if Fast.LAYERS not in self.paths:
+        if FastPath.LAYERS not in self.paths:
             self.stock.choose(adapter)
             return self.stock
-        return self._lean.under(adapter, kernels.compiled() if Fast.COMPILED in self.paths else kernels.eager())
+        return self._lean.under(adapter, kernels.compiled() if FastPath.COMPILED in self.paths else kernels.eager())
 
     def attention(self, segments: Segments) -> Attend:
-        if Fast.FLASH in self.paths:
+        if FastPath.FLASH in self.paths:
             return FlashAttention(segments)
-        return blocked_attention(segments) if Fast.BLOCKS in self.paths else PlainAttention(segments)
+        return blocked_attention(segments) if FastPath.BLOCKS in self.paths else PlainAttention(segments)
 
     def cache(self, slots: int, prompt: int, answer: int) -> Cache:
         """For prompts and answers of up to these lengths."""
-        kind = FlashCache if Fast.FLASH in self.paths else PlainCache
+        kind = FlashCache if FastPath.FLASH in self.paths else PlainCache
         return kind(self.sizes, slots, prompt, answer, like=torch.empty(0, dtype=self.dtype, device=self.device))
 
     def repeating(self, step: Step) -> Step:
         """`step` must read and write the same tensors each time, and decide nothing by their values."""
-        return Replay(step) if Fast.GRAPHS in self.paths else step
+        return Replay(step) if FastPath.GRAPHS in self.paths else step
 
     def free_unused_weights(self) -> None:
         """Once the paths are final. Packed weights replace the model's own, which then read as NaN."""
         vars(self).pop("_lean_head", None)  # a scorer never asks for it again
-        if Fast.LAYERS not in self.paths:
+        if FastPath.LAYERS not in self.paths:
             vars(self).pop("_lean", None)
         elif self._packs_weights:
             for module in self.model.base_model.modules():

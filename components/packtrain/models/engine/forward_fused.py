@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from packtrain.distributed import hardware
-from packtrain.models.hf.dims import Sizes
+from packtrain.models.hf.dims import ModelDims
 from packtrain.models.ops.attention import Attend, Tokens, Window
 from packtrain.models.ops.fused_lora import Join, Operation, Projection
 from packtrain.models.ops.kernels import Kernels, rms_norm
@@ -23,7 +23,7 @@ class Block:
     """One layer, under one adapter."""
 
     index: int
-    sizes: Sizes
+    sizes: ModelDims
     scale: float
     window: Window
     attention_norm: Operation
@@ -66,7 +66,7 @@ class Stack:
 class Llama:
     """Also InternLM3, Mistral, Qwen2 with its biases, and Qwen3 with its norms of the heads."""
 
-    def __init__(self, base: Any, sizes: Sizes, join: Join, windows: Mapping[int, Window]) -> None:
+    def __init__(self, base: Any, sizes: ModelDims, join: Join, windows: Mapping[int, Window]) -> None:
         self._base, self._sizes, self._windows, self._format = base, sizes, windows, base.dtype
         self._projections = [
             {
@@ -112,7 +112,7 @@ class Llama:
 
 
 class Gpt2:
-    def __init__(self, base: Any, sizes: Sizes, join: Join, windows: Mapping[int, Window]) -> None:
+    def __init__(self, base: Any, sizes: ModelDims, join: Join, windows: Mapping[int, Window]) -> None:
         self._base, self._sizes, self._windows, self._format = base, sizes, windows, base.dtype
         self._projections = [
             {

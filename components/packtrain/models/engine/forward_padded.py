@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from packtrain.distributed.hardware import send
+from packtrain.distributed.hardware import to_device
 from packtrain.types import Example
 
 MAX_PADDED = 1.5  # a batch's size with its padding, over its size without
@@ -45,7 +45,7 @@ class Unpacked:
             for row, index in enumerate(indices):
                 starts[index] = done + row * states.shape[1]
             found.append(states.flatten(end_dim=1))
-        spots = send(list(self._spots(examples, iter(starts))), places.device)
+        spots = to_device(list(self._spots(examples, iter(starts))), places.device)
         return torch.cat(found).index_select(0, spots[places])
 
     def last_states(self, lines: Sequence[Line], ids: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ class Unpacked:
 
     def padded(self, rows: Sequence[list[int]]) -> Tensor:
         longest = max(map(len, rows))
-        return send([row + [0] * (longest - len(row)) for row in rows], self._model.device)
+        return to_device([row + [0] * (longest - len(row)) for row in rows], self._model.device)
 
     def _forward(self, lines: Sequence[Line], ids: Tensor, at_the_head: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The states that reach the head, and the logits of those that it is given instead: by default, one."""

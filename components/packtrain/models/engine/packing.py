@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 from packtrain.distributed import collectives
-from packtrain.distributed.hardware import send
+from packtrain.distributed.hardware import to_device
 from packtrain.distributed.partition import fill, fill_evenly
 from packtrain.models.ops.attention import Segments
 from packtrain.types import Example
@@ -33,7 +33,7 @@ class PackedBatch:
     def __init__(self, examples: Sequence[Example], device: torch.device, place: Place = START) -> None:
         ids: list[int] = []
         positions: list[int] = []
-        before_targets: list[int] = []
+        logits_indices: list[int] = []
         answer_ends: list[int] = []
         pairs: list[tuple[int, int]] = []
         for example in examples:
@@ -43,22 +43,22 @@ class PackedBatch:
             positions += range(prefix)
             prompt_end = len(ids) - 1
             for answer in example.answers:
-                before_targets += _learnt([prompt_end, *range(len(ids), len(ids) + len(answer) - 1)], example)
+                logits_indices += _learnt([prompt_end, *range(len(ids), len(ids) + len(answer) - 1)], example)
                 ids += answer
                 positions += range(prefix, prefix + len(answer))
                 answer_ends.append(len(ids) - 1)
 
-        tensor = partial(send, to=device)
+        tensor = partial(to_device, device=device)
         self.examples = examples
         self.segments = Segments(examples, device)
-        self.ids, self.positions = tensor(ids), tensor(positions)  # [tokens]
+        self.input_ids, self.positions = tensor(ids), tensor(positions)  # [tokens]
         self.targets = tensor(
             [token for item in examples for answer in item.answers for token in _learnt(answer, item)]
         )
-        self.before_targets = tensor(before_targets)  # where each answer token is predicted
+        self.logits_indices = tensor(logits_indices)  # where each answer token is predicted
         self.answer_ends = tensor(answer_ends)  # [answers]
         self.pairs = tensor(pairs).reshape(-1, 2)  # indices into `answer_ends`
-        self.first_example, self.span = place.example, slice(place.target, place.target + len(before_targets))
+        self.first_example, self.target_slice = place.example, slice(place.target, place.target + len(logits_indices))
 
 
 def _learnt(for_each_token: list[int], example: Example) -> list[int]:

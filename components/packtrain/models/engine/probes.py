@@ -22,7 +22,7 @@ def require_causal(engine: Engine) -> None:
     """Even the plainest pass needs a forward that runs, and in which no token sees a later one."""
     row = PackedBatch([Example([1], [[2, 3, 4, 5]]), Example([1], [[2, 6, 7, 8]])], engine.device)
     try:
-        first, second = engine.unpacked.states(row.examples, row.before_targets).chunk(2)
+        first, second = engine.unpacked.states(row.examples, row.logits_indices).chunk(2)
     except Exception as error:  # each model has its own kinds
         if is_out_of_memory(error):
             raise
@@ -36,8 +36,8 @@ def require_causal(engine: Engine) -> None:
 def in_the_head(engine: Engine) -> str | None:
     states = torch.randn(4, engine.sizes.width, generator=torch.Generator().manual_seed(0))
     states = states.to(engine.device, engine.dtype)
-    states = states * LARGE_LOGIT / engine.head(states).abs().max()
-    own, plain = engine.unpacked.head(states), engine.head(states)
+    states = states * LARGE_LOGIT / engine.lm_head(states).abs().max()
+    own, plain = engine.unpacked.head(states), engine.lm_head(states)
     return "its logits are capped or scaled" if own.shape != plain.shape or _differ(own, plain) else None
 
 
@@ -60,7 +60,7 @@ def in_packed_rows(engine: Engine) -> str | None:
 def _across_examples(engine: Engine) -> str | None:
     row, embedded = PackedBatch([Example([1], [[2, 3]]), Example([4], [[5, 6]])], engine.device), list[Tensor]()
     tokens, embedding = (
-        Tokens(row.ids, row.positions, engine.attention(row.segments)),
+        Tokens(row.input_ids, row.positions, engine.attention(row.segments)),
         engine.model.get_input_embeddings(),
     )
     with embedding.register_forward_hook(lambda _module, _ids, output: embedded.append(output.requires_grad_())):

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from packtrain.errors import BadInput, first_line
 from packtrain.models.engine import probes
-from packtrain.models.engine.engine import Engine, Fast
+from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.static_batching import answer_together
 from packtrain.models.hf.families import OTHER
@@ -46,7 +46,7 @@ def choose_paths(engine: Engine) -> None:
         _try_paths(engine)
     engine.free_unused_weights()
     if engine.device.type == "cuda" or engine.family is OTHER:
-        say(f"  Fast paths: {', '.join(path for path in Fast if path in engine.paths) or 'none'}")
+        say(f"  Fast paths: {', '.join(path for path in FastPath if path in engine.paths) or 'none'}")
 
 
 def _try_paths(engine: Engine) -> None:
@@ -58,7 +58,7 @@ def _try_paths(engine: Engine) -> None:
         check = probe.check_of(path)
         if fault := _attempt(engine, path, check):
             engine.switch(path, on=False)
-            expected = engine.family is OTHER and path in (Fast.HEAD, Fast.PACKING)
+            expected = engine.family is OTHER and path in (FastPath.HEAD, FastPath.PACKING)
             say(
                 f"  This model does without {path}: {fault}."
                 if expected
@@ -66,15 +66,15 @@ def _try_paths(engine: Engine) -> None:
             )
 
 
-def _skipped() -> set[Fast]:
+def _skipped() -> set[FastPath]:
     names = os.environ.get(SKIP_VARIABLE, "").replace(",", " ").upper().split()
-    if unknown := set(names) - set(Fast.__members__):
-        known = ", ".join(Fast.__members__).lower()
+    if unknown := set(names) - set(FastPath.__members__):
+        known = ", ".join(FastPath.__members__).lower()
         raise BadInput(f"{SKIP_VARIABLE} names `{min(unknown).lower()}`, which is no fast path: choose from {known}.")
-    return {Fast[name] for name in names}
+    return {FastPath[name] for name in names}
 
 
-def _attempt(engine: Engine, path: Fast, check: Callable[[], str | None]) -> str | None:
+def _attempt(engine: Engine, path: FastPath, check: Callable[[], str | None]) -> str | None:
     try:
         engine.switch(path, on=True)
         return check()
@@ -95,14 +95,14 @@ class _Probe:
         self._row = PackedBatch([Example(ids(4), [ids(3)]), Example(ids(3), [ids(2), ids(4)])], engine.device)
         self._prompts = PackedBatch([Example(ids(2)), Example(ids(4))], engine.device)
 
-    def check_of(self, path: Fast) -> Callable[[], str | None]:
+    def check_of(self, path: FastPath) -> Callable[[], str | None]:
         """Asked for before the path is switched on, to note what it must give. The check tells what is wrong."""
-        if path is Fast.HEAD:
+        if path is FastPath.HEAD:
             return partial(probes.in_the_head, self._engine)
-        if path is Fast.PACKING:
+        if path is FastPath.PACKING:
             own = self._unpacked()
             return lambda: probes.in_packed_rows(self._engine) or self._difference(self._packed(), own)
-        if path is Fast.CACHE:
+        if path is FastPath.CACHE:
             return self._check_cache
         self._plain = self._plain or self._packed(NARROW_WINDOW)
         return lambda: self._difference(self._packed(NARROW_WINDOW), self._plain)
@@ -123,8 +123,8 @@ class _Probe:
         row = PackedBatch(
             [Example(ids, [item.ids]) for ids, item in zip(prompts, drawn, strict=True)], self._engine.device
         )
-        states = self._engine.unpacked.states(row.examples, row.before_targets)
-        expected = logprobs.target_logprobs(states, self._engine.head, row.targets, 1.0).cpu()
+        states = self._engine.unpacked.states(row.examples, row.logits_indices)
+        expected = logprobs.target_logprobs(states, self._engine.lm_head, row.targets, 1.0).cpu()
         found = torch.tensor([item.logprobs for item in drawn]).flatten()
         return self._difference({"log-probabilities": found}, {"log-probabilities": expected})
 
@@ -132,7 +132,7 @@ class _Probe:
         row, unpacked = self._row, self._engine.unpacked
         continued = [Example(item.prompt, [item.prompt[-1:] * DECODED_TOKENS]) for item in self._prompts.examples]
         return {
-            "states": unpacked.states(row.examples, row.before_targets),
+            "states": unpacked.states(row.examples, row.logits_indices),
             "decoded states": unpacked.states(continued, PackedBatch(continued, self._engine.device).answer_ends),
         }
 
@@ -151,9 +151,9 @@ class _Probe:
         forward, embedding = engine.under(None), engine.model.get_input_embeddings()
         with embedding.register_forward_hook(lambda _module, _ids, output: embedded.append(output.requires_grad_())):
             states = forward(
-                Tokens(row.ids, row.positions, narrowed(engine.attention(row.segments)), row.before_targets)
+                Tokens(row.input_ids, row.positions, narrowed(engine.attention(row.segments)), row.logits_indices)
             )
-        logits = engine.head(states)
+        logits = engine.lm_head(states)
         chances = logits.float().log_softmax(dim=1).gather(1, row.targets[:, None])
         (gradients,) = torch.autograd.grad(chances.sum(), embedded)
         return {"states": states.detach(), "logits": logits.detach(), "gradients": gradients.flatten(end_dim=-2)}
@@ -164,12 +164,12 @@ class _Probe:
         engine, prompts = self._engine, self._prompts
         lengths = torch.tensor([example.tokens for example in prompts.examples], device=engine.device)
         ends, slots = lengths.cumsum(0) - 1, torch.repeat_interleave(lengths)
-        forward, cache = engine.under(None), engine.cache(len(lengths), len(prompts.ids), CACHE_TOKENS)
+        forward, cache = engine.under(None), engine.cache(len(lengths), len(prompts.input_ids), CACHE_TOKENS)
         filling = cache.filling(engine.attention(prompts.segments), slots, prompts.positions)
-        states = forward(Tokens(prompts.ids, prompts.positions, narrowed(filling), ends))
+        states = forward(Tokens(prompts.input_ids, prompts.positions, narrowed(filling), ends))
 
         def step() -> None:
-            states.copy_(forward(Tokens(prompts.ids[ends], lengths, narrowed(cache.extending(lengths)))))
+            states.copy_(forward(Tokens(prompts.input_ids[ends], lengths, narrowed(cache.extending(lengths)))))
             lengths.add_(1)
 
         repeat = engine.repeating(step)

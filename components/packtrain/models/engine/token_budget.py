@@ -9,7 +9,7 @@ import torch
 
 from packtrain.errors import Failure, is_out_of_memory
 from packtrain.models.engine.cpu_threads import LANES
-from packtrain.models.hf.dims import Sizes
+from packtrain.models.hf.dims import ModelDims
 from packtrain.progress import say
 
 CPU_BUDGETS = {2: 640, 4: 320}  # by a number's bytes; twice the length takes twice the memory, and is 4% faster
@@ -21,17 +21,17 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class Allowance:
+class TokenBudget:
     """In tokens."""
 
-    budget: int  # a micro-batch is filled up to this
-    kept: int  # the longest row whose activations are kept; those of a longer one are recomputed
-    cached: int  # in the decoding cache
+    micro_batch: int  # a micro-batch is filled up to this
+    activations: int  # the longest row whose activations are kept; those of a longer one are recomputed
+    kv_cache: int  # in the decoding cache
     key_share: float = 0  # what a token's key and value are of its activations
     may_retry: bool = True  # not on a sharded model, where the other ranks are waiting in the same pass
 
     @classmethod
-    def of(cls, sizes: Sizes, number_bytes: int, spare_bytes: int, on_cpu: bool) -> "Allowance":
+    def of(cls, sizes: ModelDims, number_bytes: int, spare_bytes: int, on_cpu: bool) -> "TokenBudget":
         each_layer = int(USABLE_SHARE * max(0, spare_bytes)) // (number_bytes * sizes.layers)
         activations, keys = sizes.layer_outputs + 4 * sizes.width, 2 * sizes.key_heads * sizes.head_size
         kept, cached = each_layer // activations, each_layer // keys
@@ -42,7 +42,7 @@ class Allowance:
 
     def keeps(self, tokens: int, keys: int) -> bool:
         """A row has more keys than tokens if it shares a prompt."""
-        return tokens + (keys - tokens) * self.key_share <= self.kept
+        return tokens + (keys - tokens) * self.key_share <= self.activations
 
     def fitting(self, attempt: Callable[[], Result], shrink: Callable[[], None] | None = None) -> Result:
         """Try until it fits. So `attempt` must cut its work anew each time, and change nothing unless it ends."""
@@ -59,19 +59,19 @@ class Allowance:
             torch.cuda.empty_cache()
 
     def halve_rows(self) -> None:
-        if self.budget <= MIN_BUDGET and not self.kept:
+        if self.micro_batch <= MIN_BUDGET and not self.activations:
             raise Failure(
                 "One example alone does not fit in the device's memory: lower `max_length`, "
                 "or choose a smaller model or a larger device."
             )
-        self.budget = max(self.budget // 2, 1)
-        self.kept = self.kept // 2 if self.budget > MIN_BUDGET else 0
-        say(f"  The device ran out of memory. Going on with {self.budget:,} tokens at a time.", every_rank=True)
+        self.micro_batch = max(self.micro_batch // 2, 1)
+        self.activations = self.activations // 2 if self.micro_batch > MIN_BUDGET else 0
+        say(f"  The device ran out of memory. Going on with {self.micro_batch:,} tokens at a time.", every_rank=True)
 
     def halve_cache(self, slots: int, length: int) -> None:
         """From the cache that was tried, which may be far less than was allowed."""
         if slots == 1:
             self.halve_rows()
             return
-        self.cached = slots // 2 * length
+        self.kv_cache = slots // 2 * length
         say(f"  The device ran out of memory. Going on with {slots // 2:,} answers at a time.", every_rank=True)

@@ -14,7 +14,7 @@ _LAYER = re.compile(r"((?:^|\.)(?:layers|h|blocks)\.)(\d+)(?=\.)")
 _WEIGHT_FILES = (".safetensors", ".bin", ".index.json")
 
 
-def cut_model(folder: Path, layers: int | Sequence[int], output: Path) -> Path:
+def drop_layers(folder: Path, layers: int | Sequence[int], output: Path) -> Path:
     config, readers = json.loads((folder / "config.json").read_bytes()), folder_readers(folder)
     kept = kept_layers(config, layers)
     if not any(map(_LAYER.search, readers)):

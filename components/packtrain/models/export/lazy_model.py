@@ -26,7 +26,7 @@ class _Source:
     patterns: dict[str, str | None] = field(default_factory=dict)  # key → which of the converter's it matches
 
 
-class StoredModel:
+class LazyModel:
     def __init__(self, folder: Path) -> None:
         # On the meta device transformers reads no weight, but sees that none is missing and notes how it converts them.
         self.outline = load_model(folder, dtype="auto", device_map="meta")

@@ -14,7 +14,7 @@ from torch import Tensor
 from packtrain.config.sections import SamplingConfig
 from packtrain.errors import Failure
 from packtrain.models import full_finetune
-from packtrain.models.export.lazy_model import StoredModel, Weights
+from packtrain.models.export.lazy_model import LazyModel, Weights
 from packtrain.models.export.streaming import adapted_layers, streamed
 from packtrain.models.hf.weight_files import file_readers
 
@@ -25,20 +25,20 @@ _ROUNDED_AT_ONCE = 2**18  # numbers; rounding makes several copies of them
 @torch.no_grad()
 def merge(base: Path, adapter: Path | None, output: Path, probe: Sequence[int]) -> float:
     """Write the merged model, and return how far its logits on `probe` are from the adapter's."""
-    model = StoredModel(base)
+    model = LazyModel(base)
     weights, expected = _as_trained(model, adapter, probe)
     save_rounded(model, weights, output)
     write_config(base, model.outline, output)
     for file in {file for pattern in _TOKENIZER_FILES for file in base.glob(pattern) if file.is_file()}:
         shutil.copyfile(file, output / file.name)
-    merged = StoredModel(output)
+    merged = LazyModel(output)
     return check_logits(streamed(merged, merged.read), probe, expected, model.outline.dtype)
 
 
-def save_rounded(model: StoredModel, weights: Weights, output: Path) -> None:
+def save_rounded(model: LazyModel, weights: Weights, output: Path) -> None:
     generator = torch.Generator().manual_seed(0)
     output.mkdir(parents=True, exist_ok=True)
-    model.save_with(lambda name: round_fairly(weights(name), model.outline.dtype, generator), output)
+    model.save_with(lambda name: stochastic_round(weights(name), model.outline.dtype, generator), output)
 
 
 def check_logits(model: Any, probe: Sequence[int], expected: Tensor, stored_format: torch.dtype) -> float:
@@ -56,7 +56,7 @@ def check_logits(model: Any, probe: Sequence[int], expected: Tensor, stored_form
     return float(errors.max())
 
 
-def round_fairly(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
+def stochastic_round(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
     """Up or down, with the chances that keep the mean.
 
     Rounding to the nearest would undo any change under half a step of the format, as most of PPO's are.
@@ -69,7 +69,7 @@ def round_fairly(weight: Tensor, stored_format: torch.dtype, generator: torch.Ge
     return rounded
 
 
-def write_prompting(
+def write_inference_config(
     folder: Path, chat_template: Any, eos_token: str, end_ids: Sequence[int], sampling: SamplingConfig
 ) -> None:
     """Make transformers and vLLM prompt, sample and stop as training and evaluation did."""
@@ -93,13 +93,13 @@ def write_prompting(
     (folder / "generation_config.json").write_text(json.dumps(generation, indent=2))
 
 
-def _as_trained(model: StoredModel, trained: Path | None, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+def _as_trained(model: LazyModel, trained: Path | None, probe: Sequence[int]) -> tuple[Weights, Tensor]:
     if trained is None:
         return model.read, logits_of(streamed(model, model.read), probe)
     return (_fully_trained if (trained / full_finetune.WEIGHTS_FILE).exists() else _folded)(model, trained, probe)
 
 
-def _folded(model: StoredModel, adapter: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+def _folded(model: LazyModel, adapter: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
     """The model's weights with the adapter's in them, and the logits that they must keep."""
     adapted = streamed(model, model.read, adapter)
     layers = adapted_layers(adapted)
@@ -136,7 +136,7 @@ def reproducible_matmul(left: Tensor, right: Tensor) -> Tensor:
     return result
 
 
-def _fully_trained(model: StoredModel, trained: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+def _fully_trained(model: LazyModel, trained: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
     """The weights that full fine-tuning has left, and the logits that they must keep."""
     learnt = {model.original(name): read for name, read in file_readers(trained / full_finetune.WEIGHTS_FILE).items()}
     if strange := [name for name in learnt if name not in model]:

@@ -19,10 +19,10 @@ from torch import Tensor
 
 from packtrain.errors import BadInput, Failure, first_line, is_out_of_memory, loading
 from packtrain.json_files import ADAPTER_CONFIG, read_config
-from packtrain.models.export.lazy_model import StoredModel
+from packtrain.models.export.lazy_model import LazyModel
 from packtrain.models.export.merge_lora import check_logits, logits_of, save_rounded, write_config
 from packtrain.models.export.streaming import hollow, owners_in, read_on_use, streamed
-from packtrain.models.hf.loading import outline
+from packtrain.models.hf.loading import load_meta_model
 from packtrain.progress import say
 
 _VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
@@ -35,8 +35,8 @@ _PROBE = range(3, 19)  # token ids that every vocabulary has
 @torch.no_grad()
 def merge_into_base(adapter: Path, base: Path, output: Path, weights: bool) -> None:
     """Write a plain model into `output`. Without `weights`, write its small files and check that the adapter fits."""
-    stored = StoredModel(base) if weights else None
-    model = stored.outline if stored else outline(base)
+    stored = LazyModel(base) if weights else None
+    model = stored.outline if stored else load_meta_model(base)
     _copy_prompting(adapter, base, output)
     write_config(base, model, output)
     with _refusing_misfits(adapter):
@@ -55,7 +55,7 @@ def merge_into_base(adapter: Path, base: Path, output: Path, weights: bool) -> N
 class _Adapted:
     """The base model's layers under peft's. They hold the adapter's weights, and placeholders for the base's."""
 
-    def __init__(self, stored: StoredModel, adapter: Path) -> None:
+    def __init__(self, stored: LazyModel, adapter: Path) -> None:
         self._stored = stored
         self.model = hollow(stored)
         self.owners = owners_in(self.model, stored)
@@ -93,7 +93,7 @@ class _Adapted:
         return inner
 
 
-def _write_weights(stored: StoredModel, adapter: Path, output: Path) -> None:
+def _write_weights(stored: LazyModel, adapter: Path, output: Path) -> None:
     adapted = _Adapted(stored, adapter)
     tied = [name for name in adapted.shapes if stored.original(name) != name]
     if not all(torch.equal(adapted.merged(name), adapted.merged(stored.original(name))) for name in tied):
@@ -104,7 +104,7 @@ def _write_weights(stored: StoredModel, adapter: Path, output: Path) -> None:
         stored.resize(name, shape)
     save_rounded(stored, lambda name: _of_shape(adapted.merged(name), adapted.shapes[name], name), output)
     expected = logits_of(read_on_use(adapted.model, adapted.owners, adapted.unmerged), _PROBE)
-    merged = StoredModel(output)
+    merged = LazyModel(output)
     check_logits(streamed(merged, merged.read), _PROBE, expected, stored.outline.dtype)
 
 

@@ -17,7 +17,7 @@ from peft.tuners.lora import LoraLayer, ParamWrapper
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
-from packtrain.models.export.lazy_model import StoredModel, Weights
+from packtrain.models.export.lazy_model import LazyModel, Weights
 
 Owners = dict[str, tuple[nn.Module, str]]  # a parameter's name → its layer and attribute
 
@@ -31,7 +31,7 @@ class _ReadOnUse(nn.Module):
         return self._read().float()
 
 
-def streamed(stored: StoredModel, weights: Weights, adapter: Path | None = None) -> Any:
+def streamed(stored: LazyModel, weights: Weights, adapter: Path | None = None) -> Any:
     """The layers of `stored`, computing with `weights`, and with peft's own layers for `adapter`."""
     model = hollow(stored)
     owners = owners_in(model, stored)
@@ -40,7 +40,7 @@ def streamed(stored: StoredModel, weights: Weights, adapter: Path | None = None)
     return read_on_use(model, owners, lambda name: weights(stored.original(name)))
 
 
-def owners_in(model: Any, stored: StoredModel) -> Owners:
+def owners_in(model: Any, stored: LazyModel) -> Owners:
     """Find each stored parameter's layer, which must be done before peft wraps some and so changes their paths."""
     return {name: _owner(model, name) for name, _ in model.named_parameters() if name in stored}
 
@@ -73,7 +73,7 @@ def _read_for_each_call(layer: Any, read: Callable[[], Tensor]) -> None:
     layer.register_forward_hook(lambda *_: setattr(weight, "data", placeholder))
 
 
-def hollow(stored: StoredModel) -> Any:
+def hollow(stored: LazyModel) -> Any:
     """Its buffers are real. A parameter is one number on the CPU, since peft puts adapters where their layers are."""
     with init_empty_weights(include_buffers=False):
         model = stored.outline._from_config(copy.deepcopy(stored.outline.config), dtype=torch.float32)

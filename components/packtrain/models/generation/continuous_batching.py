@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from packtrain.config.sections import SamplingConfig
-from packtrain.distributed.hardware import send
+from packtrain.distributed.hardware import to_device
 from packtrain.models.engine.cpu_threads import map_rows
 from packtrain.models.engine.packing import PackedBatch
-from packtrain.models.generation.sampling import Sample, sample
+from packtrain.models.generation.sampling import Completion, sample
 from packtrain.models.heads import Policy
 from packtrain.models.ops import logprobs
 from packtrain.models.ops.attention import Tokens
@@ -23,10 +23,12 @@ class Slots:
     ) -> None:
         self._policy, self._settings, self._end_ids = policy, settings, end_ids
         engine, self._device = policy.backbone.engine, policy.backbone.device
-        self._forward, self._head = engine.under(policy.adapter), engine.head
+        self._forward, self._head = engine.under(policy.adapter), engine.lm_head
         self._cache = engine.cache(count, longest_prompt, settings.max_new_tokens)
         zeros = partial(torch.zeros, device=self._device)
-        self._ends = zeros(engine.sizes.vocabulary, dtype=torch.bool).index_fill_(0, send(end_ids, self._device), True)
+        self._ends = zeros(engine.sizes.vocabulary, dtype=torch.bool).index_fill_(
+            0, to_device(end_ids, self._device), True
+        )
         columns = settings.max_new_tokens + 1  # a slot that has stopped goes on writing, just after its answer
         self._ids = zeros(count, columns, dtype=torch.long)
         self._chances, self._draws = zeros(count, columns), zeros(count, columns)
@@ -36,7 +38,7 @@ class Slots:
 
     def admit(self, slots: Sequence[int], prompts: Sequence[list[int]], draws: Sequence[list[float]]) -> None:
         """Put the prompts in the cache, and draw each one's first token. An answer may have a token for each draw."""
-        on_device, width = partial(send, to=self._device), self._draws.shape[1]
+        on_device, width = partial(to_device, device=self._device), self._draws.shape[1]
         states, chosen = self._fill(slots, prompts), on_device(slots)
         self._draws[chosen] = on_device([own + [0] * (width - len(own)) for own in draws], dtype=torch.float32)
         self._limits[chosen] = on_device([len(own) for own in draws])
@@ -55,10 +57,10 @@ class Slots:
         """This and `answers` wait for the device."""
         return self._running.tolist()
 
-    def answers(self, slots: Sequence[int]) -> list[Sample]:
-        chosen = send(slots, self._device)
+    def answers(self, slots: Sequence[int]) -> list[Completion]:
+        chosen = to_device(slots, self._device)
         rows = zip(*(part[chosen].tolist() for part in (self._ids, self._chances, self._made)), strict=True)
-        return [Sample(ids[:made], chances[:made], ids[made - 1] in self._end_ids) for ids, chances, made in rows]
+        return [Completion(ids[:made], chances[:made], ids[made - 1] in self._end_ids) for ids, chances, made in rows]
 
     def move(self, source: int, target: int) -> None:
         self._cache.move(source, target)
@@ -67,7 +69,7 @@ class Slots:
 
     def _fill(self, slots: Sequence[int], prompts: Sequence[list[int]]) -> Tensor:
         """Each prompt's last states. They are computed packed, and equal ones once."""
-        backbone, on_device = self._policy.backbone, partial(send, to=self._device)
+        backbone, on_device = self._policy.backbone, partial(to_device, device=self._device)
         numbers: dict[tuple[int, ...], int] = {}
         kinds = [numbers.setdefault(tuple(prompt), len(numbers)) for prompt in prompts]
         homes = [slots[kinds.index(number)] for number in range(len(numbers))]

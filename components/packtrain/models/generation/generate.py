@@ -13,9 +13,9 @@ import torch
 from packtrain.config.sections import SamplingConfig
 from packtrain.distributed import collectives
 from packtrain.errors import Failure
-from packtrain.models.engine.engine import Fast
+from packtrain.models.engine.engine import FastPath
 from packtrain.models.generation.continuous_batching import Slots
-from packtrain.models.generation.sampling import Sample
+from packtrain.models.generation.sampling import Completion
 from packtrain.models.generation.static_batching import answer_together
 from packtrain.models.heads import Policy
 
@@ -34,20 +34,22 @@ def generate(
     end_ids: Sequence[int],
     seed: Sequence[int],
     on_answer: Callable[[], None] = lambda: None,
-    copies: int = 1,
+    num_samples: int = 1,
     batch_size: int | None = None,
-) -> list[Sample]:
-    """`copies` answers for each prompt, in order, from the plain softmax at the temperature.
+) -> list[Completion]:
+    """`num_samples` answers for each prompt, in order, from the plain softmax at the temperature.
 
     An answer's random numbers come from `seed` and its place, so batching and ranks do not change it.
     """
     largest = batch_size or (CPU_BATCH_SIZE if policy.backbone.device.type == "cpu" else GPU_BATCH_SIZE)
-    sampler = _Sampler(policy, [prompt for prompt in prompts for _ in range(copies)], settings, end_ids, seed, copies)
+    sampler = _Sampler(
+        policy, [prompt for prompt in prompts for _ in range(num_samples)], settings, end_ids, seed, num_samples
+    )
 
-    def answer(own: list[int]) -> list[list[Sample]]:
-        indices = [number * copies + copy for number in own for copy in range(copies)]
+    def answer(own: list[int]) -> list[list[Completion]]:
+        indices = [number * num_samples + copy for number in own for copy in range(num_samples)]
         samples = policy.backbone.infer(partial(_answer_all, sampler, indices, largest, on_answer))
-        return [samples[first : first + copies] for first in range(0, len(samples), copies)]
+        return [samples[first : first + num_samples] for first in range(0, len(samples), num_samples)]
 
     return list(
         chain.from_iterable(
@@ -56,9 +58,11 @@ def generate(
     )
 
 
-def _answer_all(sampler: "_Sampler", indices: list[int], largest: int, on_answer: Callable[[], None]) -> list[Sample]:
-    backbone, answers = sampler.policy.backbone, dict[int, Sample]()
-    memory, length = backbone.memory, max(map(len, sampler.prompts), default=0) + sampler.settings.max_new_tokens
+def _answer_all(
+    sampler: "_Sampler", indices: list[int], largest: int, on_answer: Callable[[], None]
+) -> list[Completion]:
+    backbone, answers = sampler.policy.backbone, dict[int, Completion]()
+    memory, length = backbone.token_budget, max(map(len, sampler.prompts), default=0) + sampler.settings.max_new_tokens
 
     @torch.no_grad()
     def answer_the_rest() -> None:
@@ -71,7 +75,7 @@ def _answer_all(sampler: "_Sampler", indices: list[int], largest: int, on_answer
             on_answer()
 
     def slot_count() -> int:
-        return max(1, min(len(indices), largest, memory.cached // length))
+        return max(1, min(len(indices), largest, memory.kv_cache // length))
 
     memory.fitting(answer_the_rest, lambda: memory.halve_cache(slot_count(), length))
     return [answers[index] for index in indices]
@@ -84,9 +88,9 @@ class _Sampler:
     settings: SamplingConfig
     end_ids: Sequence[int]
     seed: Sequence[int]
-    copies: int  # of each of `prompts`, one after another
+    num_samples: int  # of each of `prompts`, one after another
 
-    def in_lockstep(self, waiting: deque[int], most_slots: int) -> Iterator[tuple[int, Sample]]:
+    def in_lockstep(self, waiting: deque[int], most_slots: int) -> Iterator[tuple[int, Completion]]:
         """Prompts of like length go together, since a batch takes a step for each token by which they differ."""
         engine, order = self.policy.backbone.engine, sorted(waiting, key=lambda index: len(self.prompts[index]))
         engine.stock.choose(self.policy.adapter)
@@ -96,7 +100,7 @@ class _Sampler:
             answers = answer_together(engine, prompts, draws, self.settings.temperature, self.end_ids)
             yield from zip(batch, answers, strict=True)
 
-    def in_slots(self, waiting: deque[int], most_slots: int) -> Iterator[tuple[int, Sample]]:
+    def in_slots(self, waiting: deque[int], most_slots: int) -> Iterator[tuple[int, Completion]]:
         """Each prompt's index and answer, as they end."""
         if not waiting:
             return
@@ -104,9 +108,9 @@ class _Sampler:
         slots = Slots(self.policy, count, max(map(len, self.prompts)), self.settings, self.end_ids)
         owners, step_all = dict[int, int](), engine.repeating(partial(slots.step, count))
         while waiting or owners:
-            if waiting and count - len(owners) >= max(REFILL_SHARE * count, min(self.copies, count)):
+            if waiting and count - len(owners) >= max(REFILL_SHARE * count, min(self.num_samples, count)):
                 self._admit(slots, owners, waiting, count)
-            elif Fast.GRAPHS in engine.paths:  # its shape is fixed, so free slots idle
+            elif FastPath.GRAPHS in engine.paths:  # its shape is fixed, so free slots idle
                 for _ in range(STEPS_BETWEEN_LOOKS):
                     step_all()
             else:
@@ -116,22 +120,24 @@ class _Sampler:
 
     def _admit(self, slots: Slots, owners: dict[int, int], waiting: deque[int], count: int) -> None:
         free = [slot for slot in range(count) if slot not in owners]
-        room = len(free) // self.copies * self.copies or len(free)  # a prompt's copies together, to compute it once
+        room = len(free) // self.num_samples * self.num_samples or len(
+            free
+        )  # a prompt's num_samples together, to compute it once
         admitted = {slot: waiting.popleft() for slot in free[: min(room, len(waiting))]}
         draws = list(map(self._draws, admitted.values()))
         slots.admit(list(admitted), [self.prompts[index] for index in admitted.values()], draws)
         owners.update(admitted)
 
     def _draws(self, index: int) -> list[float]:
-        """One for each token that the answer may have. A prompt's copies have the same limit."""
-        (prompt, copy), most = divmod(index, self.copies), self.settings.max_new_tokens
+        """One for each token that the answer may have. A prompt's num_samples have the same limit."""
+        (prompt, copy), most = divmod(index, self.num_samples), self.settings.max_new_tokens
         if (least := self.settings.min_new_tokens) and least < most:
             most = int(np.random.default_rng([*self.seed, prompt, _LIMITS]).integers(least, most, endpoint=True))
         stream = np.random.default_rng([*self.seed, prompt, *[copy] * bool(copy)])
         return list(stream.random(most, np.float32).tolist())
 
-    def _retire(self, slots: Slots, owners: dict[int, int]) -> Iterator[tuple[int, Sample]]:
-        running, meter = slots.running(), self.policy.backbone.meter
+    def _retire(self, slots: Slots, owners: dict[int, int]) -> Iterator[tuple[int, Completion]]:
+        running, meter = slots.running(), self.policy.backbone.flop_counter
         if stopped := [slot for slot in owners if not running[slot]]:
             for slot, answer in zip(stopped, slots.answers(stopped), strict=True):
                 index, decoded = owners.pop(slot), len(answer.ids) - 1

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from packtrain.distributed import hardware
-from packtrain.models.hf.dims import Sizes
+from packtrain.models.hf.dims import ModelDims
 from packtrain.models.ops.attention import Attend, Runs, Window, flash
 
 CPU_GROWTH_TOKENS = 16
@@ -47,7 +47,7 @@ class PlainCache(Cache):
     needs that, and to ask for the longest position is to wait.
     """
 
-    def __init__(self, sizes: Sizes, slots: int, prompt: int, answer: int, like: Tensor) -> None:
+    def __init__(self, sizes: ModelDims, slots: int, prompt: int, answer: int, like: Tensor) -> None:
         length = prompt if hardware.on_cpu(like) else prompt + answer
         self._layers = [like.new_zeros(2, slots, sizes.key_heads, length, sizes.head_size) for _ in range(sizes.layers)]
 
@@ -83,7 +83,7 @@ class PlainCache(Cache):
 class FlashCache(Cache):
     """[key or value, slot, position, head, size]. Flash attention reads each slot only as far as it is filled."""
 
-    def __init__(self, sizes: Sizes, slots: int, prompt: int, answer: int, like: Tensor) -> None:
+    def __init__(self, sizes: ModelDims, slots: int, prompt: int, answer: int, like: Tensor) -> None:
         self._length = prompt + answer
         self._layers = list(like.new_zeros(sizes.layers, 2, slots, self._length, sizes.key_heads, sizes.head_size))
 

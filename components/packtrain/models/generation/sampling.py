@@ -8,7 +8,7 @@ from torch import Tensor
 from packtrain.distributed import hardware
 
 
-class Sample(NamedTuple):
+class Completion(NamedTuple):
     ids: list[int]  # with the end token, if it finished
     logprobs: list[float]
     finished: bool

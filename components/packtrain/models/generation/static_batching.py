@@ -10,27 +10,27 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from packtrain.distributed.hardware import send
-from packtrain.models.engine.engine import Engine, Fast
-from packtrain.models.generation.sampling import Sample, sample
+from packtrain.distributed.hardware import to_device
+from packtrain.models.engine.engine import Engine, FastPath
+from packtrain.models.generation.sampling import Completion, sample
 from packtrain.models.ops import logprobs
 
 
 def answer_together(
     engine: Engine, prompts: Sequence[list[int]], draws: Sequence[list[float]], temperature: float, ends: Sequence[int]
-) -> list[Sample]:
+) -> list[Completion]:
     """`draws` has a random number for each token that an answer may have."""
     unpacked = engine.unpacked
     lines = [unpacked.line(prompt) for prompt in prompts]
     lengths, given = [len(line.ids) for line in lines], unpacked.padded([line.ids for line in lines])
     ids, chooser = given[:, : min(lengths)], _Chooser(given, lengths, draws, temperature, ends)
-    if Fast.CACHE in engine.paths:
+    if FastPath.CACHE in engine.paths:
         most = max(lengths) - min(lengths) + max(map(len, draws))
         greedy = GenerationConfig(max_new_tokens=most, decoder_start_token_id=lines[0].ids[0], use_cache=True)
         steering = {"logits_processor": [chooser.choose], "stopping_criteria": [chooser.stopped]}
         engine.model.generate(**unpacked.inputs(lines, ids), generation_config=greedy, **steering)
     while not chooser.stopped().all():  # with no cache, each token takes a whole pass
-        scores = chooser.choose(ids, engine.head(unpacked.last_states(lines, ids)))
+        scores = chooser.choose(ids, engine.lm_head(unpacked.last_states(lines, ids)))
         ids = torch.cat([ids, scores.argmax(dim=1, keepdim=True)], dim=1)
     return chooser.answers()
 
@@ -40,9 +40,13 @@ class _Chooser:
         self, given: Tensor, lengths: list[int], draws: Sequence[list[float]], temperature: float, ends: Sequence[int]
     ) -> None:
         device = given.device
-        self._given, self._prompted, self._temperature = given, send(lengths, device), temperature
-        self._limits, self._ends, most = send(list(map(len, draws)), device), send(ends, device), max(map(len, draws))
-        self._draws = send([own + [0] * (most - len(own)) for own in draws], device, torch.float32)
+        self._given, self._prompted, self._temperature = given, to_device(lengths, device), temperature
+        self._limits, self._ends, most = (
+            to_device(list(map(len, draws)), device),
+            to_device(ends, device),
+            max(map(len, draws)),
+        )
+        self._draws = to_device([own + [0] * (most - len(own)) for own in draws], device, torch.float32)
         self._running = torch.ones(len(given), dtype=torch.bool, device=device)
         self._steps: list[tuple[Tensor, Tensor, Tensor]] = []  # tokens, their chances, and which belong to an answer
 
@@ -62,10 +66,10 @@ class _Chooser:
     def stopped(self, *_so_far: object) -> Tensor:
         return ~self._running
 
-    def answers(self) -> list[Sample]:
+    def answers(self) -> list[Completion]:
         ends, answers = self._ends.tolist(), []
         columns = (torch.stack(part, dim=1).cpu() for part in zip(*self._steps, strict=True))
         for tokens, chances, kept in zip(*columns, strict=True):
             ids = tokens[kept].tolist()
-            answers.append(Sample(ids, chances[kept].tolist(), ids[-1] in ends))
+            answers.append(Completion(ids, chances[kept].tolist(), ids[-1] in ends))
         return answers

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 
-class Sizes(NamedTuple):
+class ModelDims(NamedTuple):
     layers: int
     width: int
     heads: int
@@ -20,7 +20,7 @@ class Sizes(NamedTuple):
     layer_outputs: int  # of those matrices, for one token
 
     @classmethod
-    def of(cls, model: Any) -> "Sizes":
+    def of(cls, model: Any) -> "ModelDims":
         """A model without attention counts as one head, which is near enough to reckon its memory."""
         config, (vocabulary, width) = model.config.get_text_config(), model.get_output_embeddings().weight.shape
         layers, heads = _size(config, "num_hidden_layers") or 1, _size(config, "num_attention_heads") or 1
@@ -53,16 +53,16 @@ def weight_of(layer: nn.Linear | Conv1D) -> Tensor:
     return layer.weight if isinstance(layer, nn.Linear) else layer.weight.T
 
 
-class Meter:
+class FlopCounter:
     """Counts the operations of the matrix products that a result needs, for MFU and the benchmark's floor.
 
     Frozen weights need no gradient, so their backward pass costs what a forward one does. The adapters' own products,
     about one in a hundred, are left out, and so is all that is recomputed to save memory.
     """
 
-    def __init__(self, sizes: Sizes, frozen: bool = True) -> None:
+    def __init__(self, sizes: ModelDims, frozen: bool = True) -> None:
         self._sizes, self._frozen, self._counting = sizes, frozen, threading.Lock()
-        self.operations = 0
+        self.flops = 0
 
     def layers(self, tokens: int, links: int, read: int) -> None:
         """`links` are pairs of a query and a key that it sees; `read` are the tokens whose last states are used."""
@@ -80,4 +80,4 @@ class Meter:
 
     def _add(self, forward: int, backward: int) -> None:
         with self._counting:  # lanes count at the same time
-            self.operations += 2 * (forward + backward * torch.is_grad_enabled())
+            self.flops += 2 * (forward + backward * torch.is_grad_enabled())

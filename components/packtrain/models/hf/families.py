@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from packtrain.errors import BadInput
 from packtrain.models.hf.converters.registry import native_config
 
-NO_WINDOW = 2**20  # tokens, for a model whose positions have no end
+NO_CONTEXT_LIMIT = 2**20  # tokens, for a model whose positions have no end
 
 
 class Family(NamedTuple):
@@ -63,18 +63,18 @@ def family_of(config: Mapping[str, Any]) -> Family:
     return FAMILIES.get(kind, OTHER)
 
 
-def window(config: Mapping[str, Any]) -> int:
+def context_length(config: Mapping[str, Any]) -> int:
     """The most tokens in one sequence."""
     family, config = family_of(config), native_config(config)
     if family.window_key and not config.get(family.window_key):
         raise BadInput(f"The model's config.json has no `{family.window_key}`: add it.")
     if family is not OTHER:
-        return int(config[family.window_key]) if family.window_key else NO_WINDOW
+        return int(config[family.window_key]) if family.window_key else NO_CONTEXT_LIMIT
     config = config.get("text_config") or config
     rope = {**config, **(config.get("rope_parameters") or config.get("rope_scaling") or {})}
     # Past that length, one long sequence would change the positions of all that are computed beside it.
     short = ("original_max_position_embeddings",) if "long_factor" in rope else ()
-    return int(next((rope[key] for key in (*short, *_USUAL_WINDOW_KEYS) if (rope.get(key) or 0) > 0), NO_WINDOW))
+    return int(next((rope[key] for key in (*short, *_USUAL_WINDOW_KEYS) if (rope.get(key) or 0) > 0), NO_CONTEXT_LIMIT))
 
 
 def bears_bfloat16(config: Mapping[str, Any]) -> bool:
@@ -91,14 +91,14 @@ def depth_key(config: Mapping[str, Any]) -> str:
     return key
 
 
-def depth_of(config: Mapping[str, Any]) -> int:
+def num_layers_of(config: Mapping[str, Any]) -> int:
     config = native_config(config)
     return int(config[depth_key(config)])
 
 
 def kept_layers(config: Mapping[str, Any], wanted: int | Sequence[int]) -> list[int]:
     """So many are spread evenly, from the first to the last."""
-    depth = depth_of(config)
+    depth = num_layers_of(config)
     if isinstance(wanted, int) and 0 < wanted <= depth:
         return [round(index * (depth - 1) / max(1, wanted - 1)) for index in range(wanted)]
     if isinstance(wanted, int) or not wanted or list(wanted) != sorted(set(wanted) & set(range(depth))):

@@ -30,7 +30,7 @@ def load_model(folder: Path, **options: Any) -> Any:
     return model.requires_grad_(False).eval()
 
 
-def outline(folder: Path) -> Any:
+def load_meta_model(folder: Path) -> Any:
     """The model's layers, with no weights."""
     config = _config(folder)
     with loading(f"The model in {folder}"), torch.device("meta"):

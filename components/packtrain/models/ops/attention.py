@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from packtrain.distributed.hardware import send
+from packtrain.distributed.hardware import to_device
 from packtrain.types import Example
 
 Window = int | None  # how many keys a query sees at most, its own among them
@@ -53,7 +53,7 @@ class Segments:
                 self.keys.append(len(prefix) + length)
                 order += [*prefix, *own]
                 prefix, start = prefix or own, own.stop
-        self._order = send(order, device) if len(order) > start else None
+        self._order = to_device(order, device) if len(order) > start else None
 
     @property
     def links(self) -> int:
@@ -113,7 +113,7 @@ class Runs(NamedTuple):
 
     @classmethod
     def of(cls, lengths: Sequence[int], device: torch.device) -> "Runs":
-        return cls(send([0, *accumulate(lengths)], device, torch.int32), max(lengths))
+        return cls(to_device([0, *accumulate(lengths)], device, torch.int32), max(lengths))
 
 
 def flash(

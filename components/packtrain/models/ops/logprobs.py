@@ -23,13 +23,13 @@ def logits(products: Tensor, temperature: float) -> Tensor:
     return scores if temperature == 1 else scores.div_(temperature)
 
 
-def chunk_tokens(hidden: Tensor) -> int:
+def chunk_size(hidden: Tensor) -> int:
     return CPU_CHUNK_TOKENS if hardware.on_cpu(hidden) else GPU_CHUNK_TOKENS
 
 
 def target_logprobs(hidden: Tensor, head: Operation, targets: Tensor, temperature: float) -> Tensor:
     """hidden: [tokens, width]; targets: [tokens]. Returns [tokens]."""
-    size = chunk_tokens(hidden)
+    size = chunk_size(hidden)
     chunks = zip(hidden.split(size), targets.split(size), strict=True)
     recomputed = partial(checkpoint, _through_autograd, use_reentrant=False)
     compute: Callable[..., Tensor] = _Chunk.apply if isinstance(head, Matrix) else recomputed
