@@ -2,7 +2,7 @@
 
 from packtrain_pipelines.argo.status import RETRY_UNLESS_GIVEN_UP
 from packtrain_pipelines.cluster import SCRATCH, Cluster
-from packtrain_pipelines.cluster.pod_spec import Object, container, nodes_and_volumes, without_empty
+from packtrain_pipelines.cluster.pod_spec import Object, container, pod_fields, without_empty
 from packtrain_pipelines.jobs.placement import FINISH, OWN_FIELDS, Placement
 
 OUTPUTS = f"{SCRATCH}/outputs"
@@ -14,7 +14,7 @@ def pod(arguments: list[str], placement: Placement, cluster: Cluster) -> Object:
     main = {"image": pool.image or "{{workflow.parameters.image}}", **container(arguments, pool)}
     main["env"] = _environment(placement, cluster)
     metadata = without_empty(labels=pool.labels, annotations=pool.annotations)
-    return without_empty(metadata=metadata, **nodes_and_volumes(pool), container=main)
+    return without_empty(metadata=metadata, **pod_fields(pool), container=main)
 
 
 def retry_strategy(retries: int) -> Object:

@@ -1,11 +1,11 @@
-"""A pool's settings, as the fields of a Kubernetes pod."""
+"""Turns a pool's settings into the fields of a pod spec."""
 
 from typing import Any
 
-from packtrain_pipelines.cluster.config import SCRATCH, SHARED_MEMORY, USER
-from packtrain_pipelines.cluster.pools import Pool
+from packtrain_pipelines.cluster.config import SCRATCH, SHARED_MEMORY, USER, Pool
 
-Object = dict[str, Any]
+Object = dict[str, Any]  # a Kubernetes object, or a part of one, as JSON
+CONTAINER = "main"  # as Argo and KFP name a step's container, too
 
 # These two, with a non-root user, are what the `restricted` Pod Security level asks for.
 POD_SECURITY = {
@@ -19,7 +19,7 @@ CONTAINER_SECURITY = {"allowPrivilegeEscalation": False, "capabilities": {"drop"
 
 
 def container(arguments: list[str], pool: Pool) -> Object:
-    """All but its name, its image and its environment."""
+    """Build the container, apart from its name, its image and its environment."""
     return {
         "command": ["packtrain-step"],
         "args": arguments,
@@ -29,7 +29,7 @@ def container(arguments: list[str], pool: Pool) -> Object:
     }
 
 
-def nodes_and_volumes(pool: Pool) -> Object:
+def pod_fields(pool: Pool) -> Object:
     return without_empty(
         nodeSelector=pool.selector,
         tolerations=pool.all_tolerations,

@@ -1,1 +1,1 @@
-"""A step's work, as a Kubernetes Job. The pod that the platform starts for the step is small, and only sees to that."""
+"""Runs a step as a Kubernetes Job. The small pod that Argo or KFP starts for the step only creates and monitors it."""

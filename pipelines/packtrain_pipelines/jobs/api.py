@@ -1,154 +1,140 @@
-"""The Kubernetes API in one namespace, for a pod that must outlast the server's restarts."""
+"""Calls the Kubernetes API in one namespace, with timeouts, and with retries that outlast an API server's restart.
+
+Objects are plain dicts. The client's typed models drop the fields that are newer than they are, and a worker must
+inherit all of a pod's volumes and variables.
+"""
 
 import json
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from functools import cached_property, partial
+from typing import Any
 
-from kubernetes.client import ApiException
+from kubernetes.client import ApiException, BatchV1Api, CoreV1Api, CustomObjectsApi
+from kubernetes.watch import Watch
 from urllib3.exceptions import HTTPError
 
 from packtrain.errors import BadInput, Failure
 from packtrain.progress import say, waiting
-from packtrain_pipelines.cluster.connection import connect, reason_of
-from packtrain_pipelines.cluster.pod_spec import Object
+from packtrain_pipelines.cluster.connection import reason_of
+from packtrain_pipelines.cluster.pod_spec import CONTAINER, Object
 
-PAUSE_SECONDS = 2
-_CONNECT_SECONDS, _ANSWER_SECONDS = 5, 60
-_METHODS = {"create": "POST", "delete": "DELETE", "patch": "PATCH"}
-_ROOTS = {"jobs": "/apis/batch/v1", "workflows": "/apis/argoproj.io/v1alpha1"}
-
-Result = TypeVar("Result")
+POLL_SECONDS = 2
+_REQUEST_OPTIONS = {"_preload_content": False, "_request_timeout": (5, 60)}  # seconds to connect, and to read
+_RBAC_DENIAL = re.compile(r"cannot \w+ resource")  # a quota or an admission policy answers 403 too
 
 
-class Unreachable(Failure):
-    """The server gave no answer, or asked to be tried later."""
+class Unavailable(Failure):
+    """The API server did not answer, or answered with a transient error."""
 
 
 class Forbidden(BadInput):
-    """The service account lacks a right."""
-
-
-class _Overtaken(Exception):
-    """What was named is gone, or is there already."""
+    """The service account lacks an RBAC permission."""
 
 
 @dataclass(frozen=True)
 class Api:
     client: Any
     namespace: str
-    patience: float = 600  # seconds of an outage to sit out
-
-    @classmethod
-    def of(cls, namespace: str) -> Self:
-        try:
-            return cls(connect()[0], namespace)
-        except BadInput:
-            raise BadInput("The step's pod has no API token: let its service account mount one.") from None
+    retry_seconds: float = 600
 
     def get(self, resource: str, name: str) -> Object | None:
-        return self._call("get", resource, name)
+        return self._call("get", resource, name=name)
 
-    def list(self, resource: str, **query: object) -> Object:
-        return self._call("list", resource, query=query) or {"items": [], "metadata": {}}
+    def list(self, resource: str, **selectors: str) -> Object:
+        return self._call("list", resource, **selectors) or {"items": [], "metadata": {}}
 
     def create(self, resource: str, body: Object) -> Object | None:
-        """None if its name is taken."""
+        """Return None if the name is taken."""
         return self._call("create", resource, body=body)
 
     def patch(self, resource: str, item: Object, changes: Object) -> Object | None:
-        """None if it has changed since it was read, or is gone."""
-        unchanged = {"metadata": {"resourceVersion": item["metadata"]["resourceVersion"]}}
-        return self._call("patch", resource, item["metadata"]["name"], body=changes | unchanged)
+        """Return None if the object has changed since it was read, or is gone."""
+        precondition = {"metadata": {"resourceVersion": item["metadata"]["resourceVersion"]}}
+        return self._call("patch", resource, name=item["metadata"]["name"], body=changes | precondition)
 
     def delete(self, resource: str, item: Object) -> None:
-        """Not a later one of its name. Nor does it wait for dependents, since a pod on a lost machine never goes."""
+        """Delete this very object, without waiting for dependents: a pod on a lost node never goes."""
         options = {"propagationPolicy": "Background", "preconditions": {"uid": item["metadata"]["uid"]}}
-        self._call("delete", resource, item["metadata"]["name"], body=options)
+        self._call("delete", resource, name=item["metadata"]["name"], body=options)
 
-    def refusal_of_pod(self, template: Object) -> str | None:
-        """Ask, by a dry run, why the server would refuse a pod of this template."""
+    def admission_error(self, template: Object) -> str | None:
+        """Find out, by a dry run, why the server would reject a pod of this template."""
         pod = template | {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | {"name": "dry-run"}}
         try:
-            self._open("create", "pods", "", {"dryRun": "All"}, pod).drain_conn()
-        except ApiException as refusal:
-            reason = reason_of(refusal)
-            return reason if refusal.status in (400, 403, 422) and not _lacks_a_right(reason) else None
-        except HTTPError:
-            return None
+            self._method("create", "pods")(body=pod, dry_run="All").drain_conn()
+        except (ApiException, HTTPError) as error:
+            if getattr(error, "status", None) in (400, 403, 422) and not _RBAC_DENIAL.search(reason_of(error)):
+                return reason_of(error)
         return None
 
-    def lines(self, verb: str, resource: str, name: str = "", **query: object) -> Iterator[bytes]:
-        """A watch or a log as it comes. It is tried once, since only the caller knows where to go on from."""
-        try:
-            with self._translating(verb, resource), closing(self._open(verb, resource, name, query)) as response:
-                yield from response
-        except _Overtaken:
-            return
+    def watch_pods(self, **options: object) -> Iterator[Object]:
+        """Yield watch events. It is not retried, since the caller must list the pods again."""
+        with self._translating_errors("watch pods"):
+            list_pods = CoreV1Api(self.client).list_namespaced_pod
+            yield from self._watch.stream(list_pods, self.namespace, **options, **_REQUEST_OPTIONS)
 
-    def _call(self, verb: str, resource: str, name: str = "", **parts: Object) -> Object | None:
-        def once() -> Object:
-            with self._translating(verb, resource), waiting("the Kubernetes API"):
-                return dict(json.loads(self._open(verb, resource, name, **parts).data))
+    def follow_log(self, pod: str, since: str) -> Iterator[bytes]:
+        """Yield timestamped lines. `read_namespaced_pod_log` has no `sinceTime`, which resuming a stream needs."""
+        path = f"/api/v1/namespaces/{self.namespace}/pods/{pod}/log"
+        query = [("container", CONTAINER), ("follow", "true"), ("timestamps", "true")]
+        if since:
+            query.append(("sinceTime", since))
+        options = {"auth_settings": ["BearerToken"], "_return_http_data_only": True, **_REQUEST_OPTIONS}
+        with (
+            self._translating_errors("get pods/log"),
+            closing(self.client.call_api(path, "GET", query_params=query, **options)) as response,
+        ):
+            yield from response
 
-        try:
-            return self._patiently(once)
-        except _Overtaken:
-            return None
+    @cached_property
+    def _watch(self) -> Any:
+        return Watch(return_type="object")
 
-    def _patiently(self, request: Callable[[], Result]) -> Result:
-        deadline, told = time.monotonic() + self.patience, False
+    def _method(self, verb: str, resource: str) -> Any:
+        """Find the client's method, as in `BatchV1Api.read_namespaced_job` for `get` and `jobs`."""
+        if resource == "workflows":
+            method = getattr(CustomObjectsApi(self.client), f"{verb}_namespaced_custom_object")
+            return partial(method, "argoproj.io", "v1alpha1", self.namespace, resource, **_REQUEST_OPTIONS)
+        api = (BatchV1Api if resource == "jobs" else CoreV1Api)(self.client)
+        method = getattr(api, f"{'read' if verb == 'get' else verb}_namespaced_{resource.removesuffix('s')}")
+        return partial(method, namespace=self.namespace, **_REQUEST_OPTIONS)
+
+    def _call(self, verb: str, resource: str, **arguments: object) -> Object | None:
+        deadline = time.monotonic() + self.retry_seconds
+        is_first_try = True
         while True:
             try:
-                return request()
-            except Unreachable:
+                with self._translating_errors(f"{verb} {resource}"), waiting("the Kubernetes API"):
+                    return dict(json.loads(self._method(verb, resource)(**arguments).data))
+                return None  # a 404 or 409 was suppressed
+            except Unavailable:
                 if time.monotonic() >= deadline:
                     raise
-            if not told:
-                say(f"The Kubernetes API does not answer. Trying again for {self.patience:g} seconds.")
-                told = True
-            time.sleep(PAUSE_SECONDS)
-
-    def _open(
-        self, verb: str, resource: str, name: str, query: Object | None = None, body: Object | None = None
-    ) -> Any:
-        kind, _, part = resource.partition("/")
-        return self.client.call_api(
-            "/".join(filter(None, (_ROOTS.get(kind, "/api/v1"), "namespaces", self.namespace, kind, name, part))),
-            _METHODS.get(verb, "GET"),
-            query_params=list((query or {}).items()),
-            header_params={"Content-Type": "application/merge-patch+json"} if verb == "patch" else None,
-            body=body,
-            auth_settings=["BearerToken"],
-            _return_http_data_only=True,
-            _preload_content=False,
-            _request_timeout=(_CONNECT_SECONDS, _ANSWER_SECONDS),
-        )
+            if is_first_try:
+                say(f"The Kubernetes API does not answer. Retrying for {self.retry_seconds:g} seconds.")
+            is_first_try = False
+            time.sleep(POLL_SECONDS)
 
     @contextmanager
-    def _translating(self, verb: str, resource: str) -> Iterator[None]:
+    def _translating_errors(self, action: str) -> Iterator[None]:
+        """Raise the client's errors as ours, and suppress 404 Not Found and 409 Conflict."""
         try:
             yield
         except HTTPError:
-            raise Unreachable("The Kubernetes API cannot be reached: let the step's pod connect to it.") from None
-        except ApiException as refusal:
-            raise self._meaning(refusal.status, reason_of(refusal), f"{verb} {resource}") from None
+            raise Unavailable("The Kubernetes API cannot be reached: let the step's pod connect to it.") from None
+        except ApiException as error:
+            if error.status not in (404, 409):
+                raise self._failure(error.status, reason_of(error), action) from None
 
-    def _meaning(self, status: int, reason: str, action: str) -> Exception:
-        if status in (404, 409):
-            return _Overtaken()
-        if status == 403 and _lacks_a_right(reason):
-            cure = "apply this version's manifests, and run as their account `packtrain`"
-            return Forbidden(f"The step's service account may not {action} in `{self.namespace}`: {cure}.")
+    def _failure(self, status: int, reason: str, action: str) -> Failure:
+        if status == 403 and _RBAC_DENIAL.search(reason):
+            hint = "apply this version's manifests, and run as their account `packtrain`"
+            return Forbidden(f"The step's service account may not {action} in `{self.namespace}`: {hint}.")
         if status in (400, 422):
             return BadInput(f"Kubernetes refused to {action} ({reason}): correct the cluster file.")
-        kind = Failure if status == 403 else Unreachable
-        return kind(f"Kubernetes refused to {action} ({reason}): see to that, and run again.")
-
-
-def _lacks_a_right(reason: str) -> bool:
-    """Tell RBAC's refusal from a quota's or a policy's, which has the same status."""
-    return bool(re.search(r"cannot \w+ resource", reason))
+        kind = Failure if status == 403 else Unavailable
+        return kind(f"Kubernetes refused to {action} ({reason}): fix that, and run again.")

@@ -32,8 +32,8 @@ class JobSettings(BaseModel):
     def pool(self, step: str, resources: Cluster) -> Pool:
         """The step's pool, under what the form's `resources` change."""
         pool = type(resources.pool(self.pool_name)).model_validate(self.pool_keys)
-        pool = pool.changed_by(resources.pool(self.pool_name))
-        return pool.changed_by(resources.steps[step]) if step in resources.steps else pool
+        pool = pool.overridden_by(resources.pool(self.pool_name))
+        return pool.overridden_by(resources.steps[step]) if step in resources.steps else pool
 
 
 class Placement(NamedTuple):

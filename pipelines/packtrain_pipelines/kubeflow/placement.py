@@ -9,16 +9,8 @@ from kubernetes.utils import parse_quantity
 
 from packtrain.errors import BadInput
 from packtrain.plan.graph import PIPELINES, PLAN
-from packtrain_pipelines.cluster import (
-    DEFAULT_IMAGE,
-    SCRATCH,
-    SHARED_MEMORY,
-    STEP_POOLS,
-    USER,
-    Cluster,
-    Pool,
-    load_cluster,
-)
+from packtrain_pipelines.cluster import DEFAULT_IMAGE, STEP_POOLS, Cluster, Pool, load_cluster
+from packtrain_pipelines.cluster.config import SCRATCH, SHARED_MEMORY, USER
 from packtrain_pipelines.cluster.launcher_env import hidden_name
 from packtrain_pipelines.jobs.placement import (
     CHECK_IMAGE,

@@ -63,7 +63,7 @@ def in_cluster() -> "InClusterClient | None":
         return None
     from packtrain_pipelines.jobs.run import InClusterClient  # with the kubernetes client, which takes a second
 
-    return InClusterClient.of_this_pod()
+    return InClusterClient()
 
 
 def open_store(uri: str) -> Location:

@@ -44,7 +44,7 @@ def _leave_the_cluster(store: str, run: str) -> Workflow | None:
     try:
         if cluster := in_cluster():
             with suppress(BadInput):  # then no step can have made one
-                cluster.delete_jobs(Location.of(store) / "runs" / run)
+                cluster.delete_jobs_of_run(Location.of(store) / "runs" / run)
             return cluster.workflow()
     except Failure as failure:
         say(f"Warning: {failure}")

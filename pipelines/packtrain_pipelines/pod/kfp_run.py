@@ -34,12 +34,12 @@ def amend_run(cluster: "InClusterClient", settings: JobSettings, exit_arguments:
             changes["activeDeadlineSeconds"] = round(workflow.age_seconds) + settings.deadline_seconds
         return changes
 
-    cluster.change_workflow(changes_to)
+    cluster.patch_workflow(changes_to)
 
 
 def set_service_account(cluster: "InClusterClient", account: str) -> None:
     """The run's later pods get it."""
-    cluster.change_workflow(
+    cluster.patch_workflow(
         lambda workflow: {} if workflow.spec.get("serviceAccountName") == account else {"serviceAccountName": account}
     )
 
@@ -68,7 +68,7 @@ def _call(template: str) -> Object:
 def _exit_handler(cluster: "InClusterClient", settings: JobSettings, arguments: list[str]) -> Object:
     """Its pod is like this one, which has shown that it can start."""
     pool = settings.pool(FINISH, Cluster()).small.model_copy(update={"image": None})
-    spec = cluster.own_pod.spec_like([], pool)
+    spec = cluster.step_pod.child_spec([], pool)
     (main,) = spec.pop("containers")
     metadata = without_empty(labels=pool.labels, annotations=pool.annotations | NO_SIDECAR)
     patch = json.dumps({"imagePullSecrets": spec.pop("imagePullSecrets", [])})

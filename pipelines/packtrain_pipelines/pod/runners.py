@@ -1,4 +1,4 @@
-"""Who does a step's work: a Job, or with no cluster this very process."""
+"""Who does a step's command: a Job, or with no cluster this very process."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ from packtrain.runtime.execute import StepResult, execute, reuse
 from packtrain.store.documents import Document, digest
 from packtrain.store.location import Location
 from packtrain_pipelines.cluster.config import parse_resources
-from packtrain_pipelines.jobs.job_spec import Work
+from packtrain_pipelines.jobs.job_spec import StepCommand
 from packtrain_pipelines.jobs.placement import JOB_VARIABLE, JobSettings
 from packtrain_pipelines.pod.environment import in_cluster, under_kfp
 from packtrain_pipelines.pod.kfp_run import amend_run
@@ -25,7 +25,7 @@ from packtrain_pipelines.submission.parameters import RunParameters, escape, une
 if TYPE_CHECKING:
     from packtrain_pipelines.jobs.run import InClusterClient
 
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 5, 120  # so that ten retries outlast an outage of ten minutes
+INITIAL_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 5, 120  # so that ten retries outlast an outage of ten minutes
 
 _RESOURCES_FILE = "resources.json"
 
@@ -74,10 +74,10 @@ class JobRunner(InProcessRunner):
             except (BadInput, CredentialsExpired):  # for the latter, the platform starts a new pod
                 raise
             except (Failure, OSError) as error:
-                pause = min(FIRST_PAUSE_SECONDS * 2**number, LONGEST_PAUSE_SECONDS)
-                say(note := f"{error} Retry {number + 1} of {retries} follows in {pause} seconds.")
+                backoff = min(INITIAL_BACKOFF_SECONDS * 2**number, MAX_BACKOFF_SECONDS)
+                say(note := f"{error} Retry {number + 1} of {retries} follows in {backoff} seconds.")
                 report(f"retrying. {note}")
-                time.sleep(pause)
+                time.sleep(backoff)
         return attempt()
 
     def default_run_name(self, params: RunParameters) -> str:
@@ -98,16 +98,16 @@ class JobRunner(InProcessRunner):
         parse_resources(params.resources)
         (run_folder / _RESOURCES_FILE).write(_Resources(text=params.resources).encode())
         given = params.escaped() | {"run": run_folder.name, "pipeline": escape(pipeline)}
-        if failure := self._run(Work(run_folder, PLAN, [f"--{key}={value}" for key, value in given.items()])):
+        if failure := self._run(StepCommand(run_folder, PLAN, [f"--{key}={value}" for key, value in given.items()])):
             raise failure
 
     def step(self, plan: Plan, name: str) -> StepResult:
         """A step that is reused gets no Job, and so asks for no GPU."""
         found = reuse(plan, name)
-        work = Work(plan.folder, name, [f"--plan={escape(str(plan.folder))}"], plan.fingerprints[name])
+        command = StepCommand(plan.folder, name, [f"--plan={escape(str(plan.folder))}"], plan.fingerprints[name])
         if found:
-            return found.model_copy(update={"reused": not self.cluster.clear_away(work)})
-        failure = self._run(work)
+            return found.model_copy(update={"reused": not self.cluster.delete_job(command)})
+        failure = self._run(command)
         if made := reuse(plan, name):  # whatever became of the Job after rank 0 had published
             return made.model_copy(update={"reused": False})
         raise failure or Failure(f"The Job of `{name}` ended, but the store has no artifact from it.")
@@ -115,10 +115,10 @@ class JobRunner(InProcessRunner):
     def is_terminated(self) -> bool:
         return self.cluster.is_terminated()
 
-    def _run(self, work: Work) -> Failure | None:
-        stored = _Resources.find(work.run_folder / _RESOURCES_FILE)
-        pool = self.settings.pool(work.step, parse_resources(stored.text if stored else ""))
-        return self.cluster.run_job(work, pool, self.settings.deadline_seconds)
+    def _run(self, command: StepCommand) -> Failure | None:
+        stored = _Resources.find(command.run_folder / _RESOURCES_FILE)
+        pool = self.settings.pool(command.step, parse_resources(stored.text if stored else ""))
+        return self.cluster.run_job(command, pool, self.settings.deadline_seconds)
 
 
 def make_runner() -> InProcessRunner:

@@ -30,6 +30,7 @@ def bare_environment():
         "AWS_SHARED_CREDENTIALS_FILE",
         "HF_HUB_OFFLINE",
         "OMP_NUM_THREADS",
+        "PYTHONPATH",
     )
     return {name: os.environ[name] for name in kept if name in os.environ} | {
         "HF_UPDATE_DOWNLOAD_COUNTS": "0",

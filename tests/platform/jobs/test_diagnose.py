@@ -4,9 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from packtrain_pipelines.jobs.diagnose import best_guess, first_cause
-from packtrain_pipelines.jobs.pending import is_final, what_is_awaited
-from packtrain_pipelines.jobs.pods import Node
+from packtrain_pipelines.jobs.diagnose import is_permanent, likely_cause, pending_reasons, root_cause
+from packtrain_pipelines.jobs.pods import WorkerPod
 from tests.platform.jobs.kubelet import INDEX, container_status
 
 
@@ -52,29 +51,29 @@ def test_a_cause_is_told_from_its_consequences(statuses, exit_status, index, mes
     for number, status in enumerate(statuses):
         metadata = {"name": "pod", "annotations": {INDEX: str(number)}}
         metadata |= {"deletionTimestamp": "2026-01-01T00:00:30Z"} if "deleted" in status else {}
-        nodes.append(Node({"metadata": metadata, "spec": SPEC, "status": status}))
-    failure = first_cause(nodes) or best_guess(nodes)
+        nodes.append(WorkerPod({"metadata": metadata, "spec": SPEC, "status": status}))
+    failure = root_cause(nodes) or likely_cause(nodes)
     assert failure.exit_status == exit_status
     assert str(failure).startswith(f"Node {index} ") and message in str(failure)
 
 
 @pytest.mark.parametrize(
-    ("refusal", "hopeless"),
+    ("refusal", "permanent"),
     [
         ("exceeded quota: team, requested: cpu=4,gpu=8, used: cpu=1,gpu=8, limited: cpu=4500m,gpu=8", False),
         ("exceeded quota: team, requested: memory=1Ti, used: memory=0, limited: memory=900Gi", True),
         ('violates PodSecurity "restricted:latest": host namespaces', True),
     ],
 )
-def test_a_refused_pod_is_waited_for_only_if_the_quota_could_ever_hold_it(refusal, hopeless):
+def test_a_refused_pod_is_waited_for_only_if_the_quota_could_ever_hold_it(refusal, permanent):
     events = {"items": [{"message": f'Error creating: pods "job-0-abcde" is forbidden: {refusal}'}]}
     job = {"metadata": {"uid": "1"}, "spec": {"completions": 1}}
-    (wait,) = what_is_awaited(SimpleNamespace(list=lambda *_, **__: events), job, [])
-    assert wait == (f"The Job cannot make a pod: {refusal}.", hopeless)
+    (reason,) = pending_reasons(SimpleNamespace(list=lambda *_, **__: events), job, [])
+    assert reason == (f"The Job cannot create a pod: {refusal}.", permanent)
 
 
 @pytest.mark.parametrize(
-    ("refusal", "final"),
+    ("refusal", "permanent"),
     [
         ('admission webhook "policy" denied the request: no root', True),
         ("exceeded quota: team, requested: cpu=8, used: cpu=0, limited: cpu=4", True),
@@ -82,5 +81,5 @@ def test_a_refused_pod_is_waited_for_only_if_the_quota_could_ever_hold_it(refusa
         ('Error creating: Internal error occurred: failed calling webhook "kueue": no endpoints available', False),
     ],
 )
-def test_a_refusal_that_may_pass_by_itself_is_waited_out(refusal, final):
-    assert is_final(refusal) == final
+def test_a_refusal_that_may_pass_by_itself_is_waited_out(refusal, permanent):
+    assert is_permanent(refusal) == permanent

@@ -23,7 +23,7 @@ from packtrain.runtime.run_status import RunStatus
 from packtrain.store.location import Location
 from packtrain_pipelines import pod
 from packtrain_pipelines.pod import worker
-from packtrain_pipelines.pod.runners import FIRST_PAUSE_SECONDS
+from packtrain_pipelines.pod.runners import INITIAL_BACKOFF_SECONDS
 from packtrain_pipelines.submission.parameters import escape, unescape
 from tests.platform.compiled_pods import FORMS_IMAGE, main_of
 from tests.platform.expansion import AWKWARD, by_kubernetes
@@ -218,7 +218,7 @@ def test_it_says_what_the_pods_wait_for_and_stopping_the_run_leaves_nothing(new_
         run.kubectl("patch", "role", "packtrain-jobs", "--type=json", f"--patch={rules}")
     step = run.start()
     step.says("is pending: 0/3 nodes are available")
-    step.says("The Job cannot make a pod: exceeded quota: team")
+    step.says("The Job cannot create a pod: exceeded quota: team")
     eventually(lambda: RunStatus(run.plan.folder).status("sft").progress.startswith("waiting. "))
     run.change_workflow(shutdown="Stop")
     step.signal(signal.SIGTERM)
@@ -233,7 +233,7 @@ def test_a_preempted_job_is_made_again_once_its_pods_have_stopped(new_run, kubel
     kubelet.start(first)
     run.evict(first)
     step.says("Retry 1 of 1 follows")
-    time.sleep(FIRST_PAUSE_SECONDS + 2)
+    time.sleep(INITIAL_BACKOFF_SECONDS + 2)
     assert step.log.count("Created the Job") == 1  # the first may still be saving its checkpoint
     kubelet.remove(first)
     run.succeed(run.nodes(1))

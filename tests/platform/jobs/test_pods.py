@@ -9,8 +9,7 @@ import yaml
 from packtrain.store.location import Location
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.launcher_env import restore_hidden
-from packtrain_pipelines.jobs.job_spec import Work, job_for
-from packtrain_pipelines.jobs.own_pod import OwnPod
+from packtrain_pipelines.jobs.job_spec import StepCommand, StepPod, job_manifest
 from packtrain_pipelines.jobs.placement import JobSettings
 from packtrain_pipelines.submission.parameters import unescape
 from tests.platform.compiled_pods import FORMS_IMAGE, PODS_OF, main_of
@@ -42,7 +41,7 @@ FULL = {
 
 
 @pytest.fixture(params=["argo", "kfp"])
-def own_pods(request, packtrain, cluster_file):
+def step_pods(request, packtrain, cluster_file):
     def compile_pods(**cluster):
         file = cluster_file(kfp_version="2.16", **cluster)  # the first that has what `restricted` asks for
         packtrain("compile", "--target", request.param, "--cluster", file, "-o", "out.yaml")
@@ -52,10 +51,10 @@ def own_pods(request, packtrain, cluster_file):
 
 
 @pytest.fixture
-def pods(own_pods):
+def pods(step_pods):
     """The workers."""
     return lambda **cluster: [
-        worker_of(pod) for name, pod in own_pods(**cluster).items() if name in GPU_STEPS | CPU_STEPS
+        worker_of(pod) for name, pod in step_pods(**cluster).items() if name in GPU_STEPS | CPU_STEPS
     ]
 
 
@@ -66,8 +65,8 @@ def variables_of(pod):
 def worker_of(pod):
     step = pod["metadata"]["name"]
     pool = JobSettings.model_validate_json(unescape(variables_of(pod)["PACKTRAIN_JOB"]["value"])).pool(step, Cluster())
-    own = OwnPod(pod | {"metadata": {"name": step, "uid": "1"}})
-    template = job_for(Work(Location.of("run"), step, []), pool, own, 60)["spec"]["template"]
+    own = StepPod(pod | {"metadata": {"name": step, "uid": "1"}})
+    template = job_manifest(StepCommand(Location.of("run"), step, []), pool, own, 60)["spec"]["template"]
     return template | {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | {"name": step}}
 
 
@@ -119,8 +118,8 @@ def test_all_that_the_cluster_file_sets_reaches_the_pods_as_text(pods):
     assert by_kubernetes(variables["NOTE"]["value"], {"AWS_SECRET_ACCESS_KEY": "hunter2"}) == note
 
 
-def test_the_platforms_own_pods_are_small_and_stay_off_the_gpu_nodes(own_pods, place):
-    placed = place(own_pods(**FULL).values())
+def test_the_platforms_own_pods_are_small_and_stay_off_the_gpu_nodes(step_pods, place):
+    placed = place(step_pods(**FULL).values())
     assert placed.keys() > GPU_STEPS | CPU_STEPS
     for pod in placed.values():
         assert (pod["spec"]["nodeName"], main_of(pod)["resources"]["limits"]) == (
@@ -142,8 +141,8 @@ def test_a_step_may_differ_from_its_pool_and_its_cores_and_memory_follow_its_gpu
     }
 
 
-def test_a_worker_never_takes_the_cpu_pools_image_and_each_image_of_the_platforms_pods_is_checked(own_pods):
-    made = own_pods(pools={"cpu": {"image": "cpu"}}, steps={"ppo": {"image": "own"}})
+def test_a_worker_never_takes_the_cpu_pools_image_and_each_image_of_the_platforms_pods_is_checked(step_pods):
+    made = step_pods(pools={"cpu": {"image": "cpu"}}, steps={"ppo": {"image": "own"}})
     images = {
         name: (main_of(made[name])["image"], main_of(worker_of(made[name]))["image"]) for name in ("plan", "sft", "ppo")
     }
@@ -151,15 +150,15 @@ def test_a_worker_never_takes_the_cpu_pools_image_and_each_image_of_the_platform
     assert [main_of(made[name])["image"] for name in ("check-image", "check-image-2")] == ["cpu", FORMS_IMAGE]
 
 
-def test_a_storage_class_gives_each_worker_a_volume_of_its_own(own_pods, control_plane):
-    pod = worker_of(own_pods(pools={"gpu": {"storage_class": "fast", "scratch": "1Ti"}})["sft"])
+def test_a_storage_class_gives_each_worker_a_volume_of_its_own(step_pods, control_plane):
+    pod = worker_of(step_pods(pools={"gpu": {"storage_class": "fast", "scratch": "1Ti"}})["sft"])
     accepted = json.loads(control_plane.kubectl("create", "--dry-run=server", "-f-", "-ojson", text=json.dumps(pod)))
     claim = accepted["spec"]["volumes"][0]["ephemeral"]["volumeClaimTemplate"]["spec"]
     assert (claim["storageClassName"], claim["resources"]["requests"]["storage"]) == ("fast", "1Ti")
 
 
-def test_a_worker_has_what_a_users_pipeline_or_the_cluster_added_to_its_steps_pod(own_pods):
-    pod, claim = own_pods()["sft"], {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+def test_a_worker_has_what_a_users_pipeline_or_the_cluster_added_to_its_steps_pod(step_pods):
+    pod, claim = step_pods()["sft"], {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
     token = {"name": "kube-api-access-x", "projected": {}}
     pod["spec"]["volumes"] += [claim, token]
     main_of(pod)["volumeMounts"] += [{"name": each["name"], "mountPath": f"/{each['name']}"} for each in (claim, token)]
