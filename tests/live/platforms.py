@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from packtrain_pipelines.kubeflow.connection import Client, where
+from packtrain_pipelines.kubeflow.connection import Client, equals_filter
 from tests.live.cluster import eventually, name_of
 
 
@@ -67,7 +67,7 @@ class Kubeflow:
         return self.client.create_experiment(f"packtrain-{name}", namespace=self.namespace).experiment_id
 
     def schedules(self, name):
-        return self._list("recurringruns", "recurringRuns", filter=where("display_name", f"packtrain-{name}"))
+        return self._list("recurringruns", "recurringRuns", filter=equals_filter("display_name", f"packtrain-{name}"))
 
     def runs_of(self, name):
         return [run["run_id"] for run in self._list("runs", experiment_id=self.experiment(name))]

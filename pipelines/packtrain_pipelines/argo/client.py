@@ -1,4 +1,4 @@
-"""Argo through the Kubernetes API, as the user's kubeconfig or the pod's service account."""
+"""Submits, follows and schedules Argo Workflows through the Kubernetes API."""
 
 from typing import Any
 
@@ -21,7 +21,8 @@ class Argo:
     def __init__(self, cluster: Cluster, host: str | None) -> None:
         connection, default_namespace = connect()
         self._api = client.CustomObjectsApi(connection)
-        self._namespace, self._ui = cluster.namespace or default_namespace, host
+        self._namespace = cluster.namespace or default_namespace
+        self._ui = host
 
     def submit(self, run_spec: RunSpec) -> Run:
         metadata = self._create("workflows", templates.workflow(run_spec))["metadata"]
@@ -36,17 +37,17 @@ class Argo:
         phase = workflow.status.get("phase")
         if phase in (None, "", "Pending", "Running"):
             return RunState(None, workflow)
-        return RunState(
-            "succeeded" if phase == "Succeeded" else "cancelled" if workflow.is_cancelled else "failed", workflow
-        )
+        if phase == "Succeeded":
+            return RunState("succeeded", workflow)
+        return RunState("cancelled" if workflow.is_cancelled else "failed", workflow)
 
     def cancel(self, run: Run) -> None:
         self._call("patch", "workflows", run.name, {"spec": {"shutdown": "Stop"}})
 
     def schedule(self, run_spec: RunSpec, cron: Cron) -> Scheduled:
-        wanted, name = templates.cron_workflow(run_spec, cron), object_name(run_spec.name)
-        present = self._call("get", "cronworkflows", name)
-        if not present:
+        wanted = templates.cron_workflow(run_spec, cron)
+        name = object_name(run_spec.name)
+        if not (present := self._call("get", "cronworkflows", name)):
             self._create("cronworkflows", wanted)
             return Scheduled("Created", paused=False)
         paused = present["spec"].get("suspend", False)
@@ -67,7 +68,7 @@ class Argo:
         raise BadInput(f"The cluster has no namespace `{self._namespace}`, or no Argo Workflows: see docs/argo.md.")
 
     def _call(self, verb: str, plural: str, *arguments: object, **options: object) -> Any:
-        """None if what is named does not exist."""
+        """Return None if the object does not exist."""
         method = getattr(self._api, f"{verb}_namespaced_custom_object")
         where = (templates.GROUP, templates.VERSION, self._namespace, plural)
         server = f"The cluster at {self._api.api_client.configuration.host}"

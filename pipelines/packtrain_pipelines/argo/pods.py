@@ -1,4 +1,4 @@
-"""What only Argo's container templates have."""
+"""Builds the pod-level fields of Argo's container templates."""
 
 from packtrain_pipelines.argo.status import RETRY_UNLESS_GIVEN_UP
 from packtrain_pipelines.cluster import SCRATCH, Cluster
@@ -18,12 +18,12 @@ def pod(arguments: list[str], placement: Placement, cluster: Cluster) -> Object:
 
 
 def retry_strategy(retries: int) -> Object:
-    """For the loss of a step's own pod, which may end with any status or none. That pod retries the work itself."""
+    """Retry when a step's pod is lost, with any exit status or none. That pod retries its Job itself."""
     return {"limit": str(retries), **RETRY_UNLESS_GIVEN_UP, "backoff": {"duration": "5s"}}
 
 
 def exit_template(arguments: list[str], fields: Object) -> Object:
-    """`fields` are those of its pod."""
+    """Build the exit handler's template, from the `fields` of its pod."""
     command = [FINISH, *arguments, "--status={{workflow.status}}", f"--outputs={OUTPUTS}"]
     return fields | {
         "name": FINISH,

@@ -1,4 +1,4 @@
-"""Reading a Workflow's state. A KFP run is a Workflow too."""
+"""Reads a Workflow's status. A KFP run is a Workflow too."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packtrain_pipelines.cluster.pod_spec import Object
 
-STUCK_SECONDS = 90  # for which a pod that cannot start is waited for: the kubelet tries to pull four times
+STUCK_SECONDS = 90  # how long to wait for a pod that cannot start: the kubelet tries four pulls in that time
 GAVE_UP = "packtrain failed: "  # opens the termination message of a pod whose step no retry would help
 RETRY_UNLESS_GIVEN_UP = {"retryPolicy": "Always", "expression": f"not (lastRetry.message contains '{GAVE_UP}')"}
 
@@ -19,7 +19,7 @@ def cannot_start(reason: str) -> bool:
     return reason.startswith(_CANNOT_START)
 
 
-class Pod(NamedTuple):
+class TaskPod(NamedTuple):
     task: str
     phase: str
     message: str
@@ -72,7 +72,7 @@ class Workflow:
 
     @property
     def cause(self) -> str | None:
-        """Why it failed: its deadline, or the first task whose last pod failed."""
+        """Say why it failed: its deadline, or the first task whose last pod failed."""
         if self.is_overdue:
             return "It ran out of time: raise `deadline_hours`, and run again to resume."
         for pod in self.pods().values():
@@ -80,15 +80,15 @@ class Workflow:
                 return pod.message.partition(GAVE_UP)[2] or f"The pod of `{pod.task}` failed ({pod.message.strip()})."
         return None
 
-    def pods(self) -> dict[str, Pod]:
-        """Each task's newest pod, in the order of their starts. The nodes of a very large Workflow are not read."""
+    def pods(self) -> dict[str, TaskPod]:
+        """Return each task's newest pod, in starting order. A very large Workflow's compressed nodes are not read."""
         nodes = (node for node in (self.status.get("nodes") or {}).values() if node["type"] == "Pod")
         ordered = sorted(nodes, key=lambda node: (node.get("startedAt") or "", node["name"]))
         return {pod.task: pod for pod in map(_pod_of, ordered)}
 
 
-def _pod_of(node: Object) -> Pod:
+def _pod_of(node: Object) -> TaskPod:
     """A node's name is its path, as in `run.train.sft(1)`, or under KFP `run.root.sft-driver` and `….sft.executor`."""
     path = re.sub(r"\(\d+\)|\[\d+\]", "", node["name"])
     task = path.removesuffix(".executor").removesuffix("-driver").rpartition(".")[2]
-    return Pod(task, node.get("phase", "Pending"), node.get("message", ""), path.endswith("-driver"))
+    return TaskPod(task, node.get("phase", "Pending"), node.get("message", ""), path.endswith("-driver"))

@@ -10,7 +10,7 @@ from packtrain.redaction import redact
 from packtrain_pipelines.cli import cluster, data, generate, models, prune, recipes, run
 
 
-class _Commands(TyperGroup):
+class _RedactingGroup(TyperGroup):
     def invoke(self, context: Any) -> Any:
         try:
             return super().invoke(context)
@@ -21,7 +21,7 @@ class _Commands(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_Commands,
+    cls=_RedactingGroup,
     help="Align a language model with people's preferences.",
     no_args_is_help=True,
     add_completion=False,

@@ -23,7 +23,7 @@ from packtrain_pipelines.recipes import DEFAULT_RECIPE, load_recipe
 from packtrain_pipelines.submission.cron import Cron
 from packtrain_pipelines.submission.parameters import refuse_signed
 from packtrain_pipelines.submission.platform import Platform, RunSpec, object_name
-from packtrain_pipelines.submission.staging import Staging, is_local, is_only_here
+from packtrain_pipelines.submission.staging import Staging, is_local, needs_upload
 from packtrain_pipelines.submission.waiting import Waiter
 
 
@@ -77,8 +77,9 @@ def submit(
 ) -> None:
     """Start a run on a cluster, and print its link."""
     with reporting_failure():
-        loaded, settings = load_recipe(recipe, data or (), model, assignments or ()), load_cluster(cluster)
-        store = _check_complete(loaded, store)
+        loaded = load_recipe(recipe, data or (), model, assignments or ())
+        settings = load_cluster(cluster)
+        store = _require_store_and_data(loaded, store)
         platform = _connect(target, settings, host)
         run = platform.submit(_run_spec(loaded, recipe, store, until, settings, self_contained=False))
         print(f"Run:    {run.link}", flush=True)
@@ -110,24 +111,23 @@ def schedule(
     with reporting_failure():
         if [cron is not None, pause, resume, delete].count(True) != 1 or (output and cron is None):
             raise BadInput("Give one of --cron, --pause, --resume and --delete; -o goes with --cron.")
-        loaded, settings = load_recipe(recipe, data or (), model, assignments or ()), load_cluster(cluster)
+        loaded = load_recipe(recipe, data or (), model, assignments or ())
+        settings = load_cluster(cluster)
         if cron is None:
             _change_schedule(_connect(target, settings, host), loaded.name, pause, delete)
             return
         times = Cron.parse(cron, timezone)
-        if local := next((source.uri for source in loaded.data if is_only_here(source.uri)), None):
+        if local := next((source.uri for source in loaded.data if needs_upload(source.uri)), None):
             where = "on this machine" if is_local(local) else "a URL whose login or query may be a secret"
             raise BadInput(f"{local} is {where}, so a schedule would never see it change: give an s3:// URI.")
-        run_spec = _run_spec(
-            loaded, recipe, _check_complete(loaded, store), until, settings, self_contained=bool(output)
-        )
+        store = _require_store_and_data(loaded, store)
+        run_spec = _run_spec(loaded, recipe, store, until, settings, self_contained=bool(output))
         if output:
             _write(output, _schedule_text(target, run_spec, times))
         else:
             change, paused = _connect(target, settings, host).schedule(run_spec, times)
-            state = (
-                "It is paused." if paused else f"Next run: {times.next_time(datetime.now(UTC)):%a %Y-%m-%d %H:%M %Z}."
-            )
+            now = datetime.now(UTC)
+            state = "It is paused." if paused else f"Next run: {times.next_time(now):%a %Y-%m-%d %H:%M %Z}."
             print(f"{change} the schedule {object_name(run_spec.name)}. {state}")
 
 
@@ -142,12 +142,11 @@ def _run_spec(
         say(f"The store {store} is a local folder, which only pods that have it mounted can use.")
     if "image" not in cluster.model_fields_set and not self_contained:
         say(f"The cluster file names no `image`, so the nodes must have {DEFAULT_IMAGE} already.")
-    return RunSpec(
-        recipe.name, recipe.pipeline, Staging(store).run_parameters(recipe, origin, until, self_contained), cluster
-    )
+    params = Staging(store).run_parameters(recipe, origin, until, self_contained)
+    return RunSpec(recipe.name, recipe.pipeline, params, cluster)
 
 
-def _check_complete(recipe: Recipe, store: str | None) -> str:
+def _require_store_and_data(recipe: Recipe, store: str | None) -> str:
     if not store or is_local(store):
         raise BadInput("Pods cannot reach a store on this machine: give --store, as in s3://bucket/packtrain.")
     if not recipe.data:
@@ -178,9 +177,9 @@ def _change_schedule(platform: Platform, name: str, pause: bool, delete: bool) -
 def _schedule_text(target: Target, run_spec: RunSpec, cron: Cron) -> str:
     if target is Target.argo:
         return dump_yaml(templates.cron_workflow(run_spec, cron))
-    from packtrain_pipelines.kubeflow.schedules import posted_schedule
+    from packtrain_pipelines.kubeflow.client import standalone_recurring_run
 
-    return json.dumps(posted_schedule(run_spec, cron), indent=2) + "\n"
+    return json.dumps(standalone_recurring_run(run_spec, cron), indent=2) + "\n"
 
 
 def _write(file: Path, text: str) -> None:

@@ -4,7 +4,7 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,14 +14,14 @@ from packtrain.lifecycle import registry_ops
 from packtrain.lifecycle.notify import announce_move, describe_move
 from packtrain.lifecycle.repair import fetch_model
 from packtrain.models.hf.families import family_of
+from packtrain.plan.baseline import can_be_had
 from packtrain.plan.validate import check_create_only, check_store
 from packtrain.progress import say
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import DEFAULT_STORE, Location
-from packtrain.store.registry import Entry, Registry
+from packtrain.store.registry import Entry, Registry, RegistryState
 from packtrain.store.versions import Version
-from packtrain_pipelines.cli import listing
 from packtrain_pipelines.cli.options import Json, Store, existing_store, print_json, reporting_failure
 
 app = typer.Typer(help="List, import, promote, roll back and download a model's versions.", no_args_is_help=True)
@@ -44,9 +44,9 @@ def list_versions(
         elif not (registries := Registry.all_in(existing_store(store))):
             say(f"{Location.of(store)} has no models.")
         if as_json:
-            print_json({"status": "succeeded", "models": [*map(listing.as_fields, registries)]})
+            print_json({"status": "succeeded", "models": [*map(_as_json, registries)]})
         elif registries:
-            print(*map(listing.as_table, registries), sep="\n\n")
+            print(*map(_as_table, registries), sep="\n\n")
 
 
 @app.command("import")
@@ -61,12 +61,15 @@ def import_model(
 ) -> None:
     """Copy a model into the store, as the current version and the one to beat."""
     with reporting_failure(as_json):
-        registry, pinned = _registry(store, name), PinnedModel.pin(model)
+        registry = _registry(store, name)
+        pinned = PinnedModel.pin(model)
         family_of(pinned.config())  # refuses a model that cannot run, before its weights are downloaded
         if not registry.store.is_local:
             check_create_only(registry.store)
-        _tell(registry, registry_ops.import_model(registry, _copy_checked(pinned, registry), forget_judge), as_json)
-        say(_guard(registry_ops.find_version(registry, registry.state(), None)))
+        _print_change(
+            registry, registry_ops.import_model(registry, _copy_checked(pinned, registry), forget_judge), as_json
+        )
+        say(_judge_notice(registry_ops.find_version(registry, registry.state(), None)))
 
 
 @app.command()
@@ -83,7 +86,7 @@ def promote(
         if version and run:
             raise BadInput("Both a version and --run are given: give one.")
         registry = _registry(store, name)
-        _tell(registry, registry_ops.promote(registry, version, run, force), as_json)
+        _print_change(registry, registry_ops.promote(registry, version, run, force), as_json)
 
 
 @app.command()
@@ -97,7 +100,7 @@ def rollback(
     """Go back to the version before, or to VERSION, and hold automatic promotion until `release`."""
     with reporting_failure(as_json):
         registry = _registry(store, name)
-        _tell(registry, registry_ops.roll_back(registry, version, check=not quick), as_json)
+        _print_change(registry, registry_ops.roll_back(registry, version, check=not quick), as_json)
 
 
 @app.command()
@@ -105,7 +108,7 @@ def release(name: Name, store: Store = DEFAULT_STORE, as_json: Json = False) -> 
     """Let runs promote again after a rollback."""
     with reporting_failure(as_json):
         registry = _registry(store, name)
-        _tell(registry, registry_ops.release(registry), as_json)
+        _print_change(registry, registry_ops.release(registry), as_json)
 
 
 @app.command()
@@ -168,14 +171,14 @@ def _loadable(folder: Path, source: str, scratch: Path) -> Path:
     return native
 
 
-def _guard(version: Version) -> str:
+def _judge_notice(version: Version) -> str:
     if version.origin.judge:
         return "It keeps the judge of the version before it. If that was trained on bad data, give --forget-judge."
     return "It has no judge, so nothing would catch bad data in the next run: give that one `promote: manual`."
 
 
 def _download(version: Version, artifacts: Artifacts, folder: Path) -> None:
-    """Into a hidden folder first, so that no server finds half a model."""
+    """Download into a hidden folder first, so that no server finds half a model."""
     for unfinished in folder.glob(".packtrain-*"):  # from a pull that was killed
         shutil.rmtree(unfinished)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -189,17 +192,69 @@ def _download(version: Version, artifacts: Artifacts, folder: Path) -> None:
             (fetched / name).rename(folder / name)
 
 
-def _tell(registry: Registry, entry: Entry | None, as_json: bool) -> None:
-    standing = registry.state()
-    current = registry_ops.find_version(registry, standing, None)
+def _print_change(registry: Registry, entry: Entry | None, as_json: bool) -> None:
+    state = registry.state()
+    current = registry_ops.find_version(registry, state, None)
     uri = current.uri(registry.artifacts)
     if as_json:
-        facts = {"changed": entry is not None, "version": current.version, "uri": uri, "held": standing.held}
-        print_json({"status": "succeeded", "name": registry.name, **facts})
+        fields = {"changed": entry is not None, "version": current.version, "uri": uri, "held": state.held}
+        print_json({"status": "succeeded", "name": registry.name, **fields})
     else:
         unchanged = f"Nothing has changed: {registry.name} is at version {current.version}."
-        print(describe_move(registry.name, entry, standing) if entry else unchanged, f"Model:  {uri}", sep="\n")
-        if standing.held:
+        print(describe_move(registry.name, entry, state) if entry else unchanged, f"Model:  {uri}", sep="\n")
+        if state.held:
             print(f"No run will promote until `packtrain models release {registry.name}`.")
     if entry:  # last, since a webhook may hang
         announce_move(registry, entry)
+
+
+def _as_json(registry: Registry) -> dict[str, Any]:
+    state = registry.state()
+    return {
+        "name": registry.name,
+        "current": state.current.version if state.current else None,
+        "held": state.held,
+        "versions": [
+            {
+                **version.model_dump(mode="json", include={"version", "time"}),
+                "uri": version.uri(registry.artifacts),
+                "report": version.report(registry.artifacts),
+                "state": _version_status(version, state, registry.artifacts),
+                "run": version.origin.run,
+                **{key: version.figures.get(key) for key in ("passed", "win_rate", "earlier_judge_win_rate")},
+                "baseline": version.origin.baseline,
+                "card": str(registry.card(version.version)),
+            }
+            for version in state.versions.values()
+        ],
+    }
+
+
+def _version_status(version: Version, state: RegistryState, artifacts: Artifacts) -> str:
+    if version == state.current:
+        return "current"
+    if not can_be_had(version, artifacts):
+        return "pruned"
+    if not state.has_served(version):
+        return "candidate"
+    return "earlier" if version.version in state.rollback_stack else "rolled-back"
+
+
+def _as_table(registry: Registry) -> str:
+    state = registry.state()
+    lines = [registry.name + (", held by a rollback" if state.held else "")]
+    for version in state.versions.values():
+        status = _version_status(version, state, registry.artifacts)
+        lines.append(f"{version.version:>4}  {status:<11}  {version.time:%Y-%m-%d}  {_origin(version)}")
+    if current := state.current:
+        lines += [f"Model:  {current.uri(registry.artifacts)}", f"Card:   {registry.card(current.version)}"]
+    return "\n".join(lines)
+
+
+def _origin(version: Version) -> str:
+    origin, figures = version.origin, version.figures
+    if not origin.run:
+        return "imported"
+    earlier = "" if (rate := figures.get("earlier_judge_win_rate")) is None else f" ({rate:.0%} under its judge)"
+    refused = "" if figures["passed"] else "did not pass the gate: "
+    return f"{refused}won {figures['win_rate']:.0%} against {origin.baseline_title}{earlier}, in run {origin.run}"

@@ -27,15 +27,11 @@ def init(
         if not is_built_in(name):
             raise BadInput(f"There is no built-in recipe `{name}`: choose from {', '.join(BUILT_IN)}.")
         file = output or Path(f"{name}.yaml")
-        _create(file, BUILT_IN[name].read_bytes())
+        try:
+            with file.open("xb") as new:
+                new.write(BUILT_IN[name].read_bytes())
+        except FileExistsError:
+            raise BadInput(f"{file} exists already: move it away, or name another file with -o.") from None
+        except (FileNotFoundError, NotADirectoryError):
+            raise BadInput(f"There is no folder {file.parent}: make it, or name another file with -o.") from None
     print(f"Wrote {file}. Edit it, and give it to `packtrain run`.")
-
-
-def _create(file: Path, content: bytes) -> None:
-    try:
-        with file.open("xb") as new:
-            new.write(content)
-    except FileExistsError:
-        raise BadInput(f"{file} exists already: move it away, or name another file with -o.") from None
-    except (FileNotFoundError, NotADirectoryError):
-        raise BadInput(f"There is no folder {file.parent}: make it, or name another file with -o.") from None

@@ -1,4 +1,4 @@
-"""Reaching the Kubernetes API, as the user's kubeconfig or the pod's service account."""
+"""Connects to the Kubernetes API, with the user's kubeconfig or the pod's service account."""
 
 import json
 import logging
@@ -13,7 +13,7 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 def connect() -> tuple[Any, str]:
-    """The client, and the namespace that kubectl would use."""
+    """Return the API client, and the namespace that kubectl would use."""
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # it warns of each retry
     try:
         config.load_kube_config()
@@ -27,7 +27,7 @@ def connect() -> tuple[Any, str]:
     return client.ApiClient(), namespace
 
 
-def reason_of(refusal: Any) -> str:
-    """The server's own words in an `ApiException`."""
-    is_json = "json" in (refusal.headers or {}).get("Content-Type", "")
-    return str(json.loads(refusal.body).get("message")) if is_json else first_line(Exception(refusal.reason))
+def reason_of(error: Any) -> str:
+    """Extract the server's message from an `ApiException`."""
+    is_json = "json" in (error.headers or {}).get("Content-Type", "")
+    return str(json.loads(error.body).get("message")) if is_json else first_line(Exception(error.reason))

@@ -1,4 +1,4 @@
-"""Keeping our variables from KFP's launcher, which shares a step's environment.
+"""Hides our environment variables from KFP's launcher, which shares a step's environment.
 
 It would take our S3 key and endpoint for its own artifact store, send its metadata calls to our proxy, and log to our
 MLflow. So a pod gets those variables under other names, and gives them back to its own process.

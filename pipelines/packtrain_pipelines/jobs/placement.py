@@ -1,4 +1,4 @@
-"""Where the platform's own pods run, and what each is told at compile time about the Job that it is to start."""
+"""Decides at compile time where the pods of Argo and KFP run, and what each is told about the Job that it starts."""
 
 from typing import Any, NamedTuple, Self
 
@@ -8,8 +8,11 @@ from packtrain.plan.graph import PLAN, steps_of
 from packtrain_pipelines.cluster import STEP_POOLS, Cluster, Pool
 from packtrain_pipelines.submission.parameters import escape
 
-CHECK_IMAGE, FINISH = "check-image", "finish"  # the pods before and after the steps
-JOB_VARIABLE, POD_VARIABLE, NAMESPACE_VARIABLE = "PACKTRAIN_JOB", "PACKTRAIN_POD", "PACKTRAIN_NAMESPACE"
+CHECK_IMAGE = "check-image"  # the task before the steps
+FINISH = "finish"  # the exit handler
+JOB_VARIABLE = "PACKTRAIN_JOB"
+POD_VARIABLE = "PACKTRAIN_POD"
+NAMESPACE_VARIABLE = "PACKTRAIN_NAMESPACE"
 OWN_FIELDS = {POD_VARIABLE: "metadata.name", NAMESPACE_VARIABLE: "metadata.namespace"}  # from the downward API
 
 
@@ -30,7 +33,7 @@ class JobSettings(BaseModel):
         )
 
     def pool(self, step: str, resources: Cluster) -> Pool:
-        """The step's pool, under what the form's `resources` change."""
+        """Return the step's pool, overridden by the run parameter `resources`."""
         pool = type(resources.pool(self.pool_name)).model_validate(self.pool_keys)
         pool = pool.overridden_by(resources.pool(self.pool_name))
         return pool.overridden_by(resources.steps[step]) if step in resources.steps else pool
@@ -42,7 +45,7 @@ class Placement(NamedTuple):
 
 
 def small_placement(cluster: Cluster, image: str | None) -> Placement:
-    """For a pod that starts no Job. No `image` means the form's."""
+    """Place a pod that starts no Job. With no `image`, it gets the run parameter's."""
     return Placement(cluster.pools.cpu.small.model_copy(update={"image": image}))
 
 
@@ -51,11 +54,11 @@ def step_placement(step: str, cluster: Cluster, pool_name: str | None = None) ->
     settings = JobSettings.of(step, cluster, pool_name or STEP_POOLS[step])
     # Workers with no image of their own take this pod's, which then must not be the CPU pool's.
     image = cluster.pools.cpu.image if settings.pool_keys.get("image") else None
-    return small_placement(cluster, image)._replace(env={JOB_VARIABLE: escape(settings.model_dump_json(), True)})
+    return small_placement(cluster, image)._replace(env={JOB_VARIABLE: escape(settings.model_dump_json(), quotes=True)})
 
 
 def image_checks(pipeline: str, cluster: Cluster) -> dict[str, Placement]:
-    """A task for each image that the platform's pods have, by name. Nothing else would notice a wrong one."""
+    """Place a task for each image that the platform's pods use. Nothing else would notice a wrong one."""
     steps = (PLAN, *(step.name for step in steps_of(pipeline)))
     images = dict.fromkeys(step_placement(step, cluster).pool.image for step in steps)
     names = (CHECK_IMAGE, f"{CHECK_IMAGE}-2")

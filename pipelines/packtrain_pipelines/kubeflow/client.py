@@ -1,4 +1,4 @@
-"""Submitting, following and scheduling runs on Kubeflow Pipelines."""
+"""Submits, follows and schedules runs on Kubeflow Pipelines, where a schedule is a recurring run."""
 
 import hashlib
 import json
@@ -10,20 +10,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
+import yaml
 from kfp_server_api import ApiException
 
 from packtrain.errors import BadInput, Failure
+from packtrain.progress import say
 from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.pod_spec import Object, without_empty
-from packtrain_pipelines.kubeflow.connection import Client, talking, where
+from packtrain_pipelines.kubeflow.connection import Client, equals_filter, translating_errors
 from packtrain_pipelines.kubeflow.pipelines import build, package
-from packtrain_pipelines.kubeflow.schedules import enabled_copy, ignored_account, schedule_body
 from packtrain_pipelines.submission.cron import Cron
 from packtrain_pipelines.submission.platform import Run, RunSpec, RunState, Scheduled, object_name
 
-_ENDINGS = {"SUCCEEDED": "succeeded", "FAILED": "failed", "CANCELED": "cancelled", "SKIPPED": "cancelled"}
-_SCHEDULES = "v2beta1/recurringruns"
+_FINAL_STATES = {"SUCCEEDED": "succeeded", "FAILED": "failed", "CANCELED": "cancelled", "SKIPPED": "cancelled"}
+_RECURRING_RUNS = "v2beta1/recurringruns"
+_OUTPUT_ONLY_FIELDS = ("recurring_run_id", "created_at", "updated_at", "status", "error", "namespace")
 
 
 class Kubeflow:
@@ -31,7 +33,7 @@ class Kubeflow:
         self._host = host or os.environ.get("KF_PIPELINES_ENDPOINT", "").rstrip("/")
         if not self._host and "KUBERNETES_SERVICE_HOST" not in os.environ:
             raise BadInput("Kubeflow Pipelines' address is not given: pass --host, as in https://example.com/pipeline.")
-        with talking(self._host):
+        with translating_errors(self._host):
             self._client = Client(self._host)
             self._namespace = cluster.namespace or self._client.get_user_namespace() or None
             if self._client.get_kfp_healthz().multi_user and not self._namespace:
@@ -44,33 +46,33 @@ class Kubeflow:
             "service_account": self._cluster.service_account,
             "runtime_config": {"parameters": run_spec.params.escaped()},
         }
-        with talking(self._host):
-            body = without_empty(display_name=name, **given) | self._what_to_run(run_spec)
+        with translating_errors(self._host):
+            body = without_empty(display_name=name, **given) | self._pipeline_and_experiment(run_spec)
             run_id = self._client.request("POST", "v2beta1/runs", body)["run_id"]
         query = f"?ns={quote(self._namespace)}" if self._namespace else ""
         return Run(run_id, name, f"{self._host or '/pipeline'}/{query}#/runs/details/{run_id}")
 
     def state(self, run: Run) -> RunState:
-        with talking(self._host):
+        with translating_errors(self._host):
             if not (found := self._client.find(f"v2beta1/runs/{run.id}")):  # someone has deleted it
                 return RunState("cancelled", None)
             workflow = self._workflow(run)
-        ending = _ENDINGS.get(found.get("state", ""))
+        status = _FINAL_STATES.get(found.get("state", ""))
         history = [each.get("state") for each in found.get("state_history") or ()]
-        if ending == "failed" and "CANCELING" in history[-2:]:  # KFP calls a run failed once it has terminated it
-            ending = "cancelled"
-        return RunState(ending, workflow)
+        if status == "failed" and "CANCELING" in history[-2:]:  # KFP calls a run failed once it has terminated it
+            status = "cancelled"
+        return RunState(status, workflow)
 
     def cancel(self, run: Run) -> None:
-        with talking(self._host):
+        with translating_errors(self._host):
             self._client.request("POST", f"v2beta1/runs/{run.id}:terminate")
 
     def schedule(self, run_spec: RunSpec, cron: Cron) -> Scheduled:
         """KFP cannot change a recurring run, so a new one takes the old one's place."""
-        body = schedule_body(run_spec, cron)
-        with talking(self._host):
-            old = self._schedules(run_spec.name)
-            body |= self._what_to_run(run_spec, ignored_account(self._cluster))
+        body = _recurring_run(run_spec, cron)
+        with translating_errors(self._host):
+            old = self._recurring_runs(run_spec.name)
+            body |= self._pipeline_and_experiment(run_spec, _ignored_service_account(self._cluster))
             paused = any(schedule["status"] == "DISABLED" for schedule in old)
             stamp = f"Made by packtrain schedule ({_hash(json.dumps(body, sort_keys=True))})."
             if [schedule.get("description") for schedule in old] == [stamp]:
@@ -79,19 +81,20 @@ class Kubeflow:
         return Scheduled("Updated" if old else "Created", paused)
 
     def pause(self, name: str, paused: bool) -> bool:
-        with talking(self._host):
-            schedules = self._schedules(name)
+        with translating_errors(self._host):
+            schedules = self._recurring_runs(name)
             if paused:
                 for schedule in schedules:
-                    self._client.request("POST", f"{_SCHEDULES}/{schedule['recurring_run_id']}:disable")
+                    self._client.request("POST", f"{_RECURRING_RUNS}/{schedule['recurring_run_id']}:disable")
             elif schedules and schedules[0]["status"] == "DISABLED":
                 # Merely enabled, it would at once run the last time that it missed.
-                self._replace(schedules, enabled_copy(schedules[0]))
+                copy = {key: value for key, value in schedules[0].items() if key not in _OUTPUT_ONLY_FIELDS}
+                self._replace(schedules, copy | {"mode": "ENABLE"})
         return bool(schedules)
 
     def delete(self, name: str) -> bool:
-        with talking(self._host):
-            schedules = self._schedules(name)
+        with translating_errors(self._host):
+            schedules = self._recurring_runs(name)
             if not self._cluster.kfp_is_at_least(16):  # it would delete the run with the schedule
                 self._refuse_during_a_run(schedules)
             self._delete(schedules)
@@ -105,7 +108,7 @@ class Kubeflow:
                 return Workflow(json.loads(manifest))
         return None
 
-    def _what_to_run(self, run_spec: RunSpec, service_account: str = "") -> Object:
+    def _pipeline_and_experiment(self, run_spec: RunSpec, service_account: str = "") -> Object:
         general = RunSpec.general(run_spec.pipeline, self._cluster)
         text = package(build(general, self._cluster.kfp_is_at_least(17), service_account))
         version = self._upload(text, object_name(general.name))
@@ -114,41 +117,42 @@ class Kubeflow:
 
     def _upload(self, text: str, name: str) -> Object:
         """A version is named after its content, and uploaded once."""
-        client, version_name = self._client, f"{name}-{_hash(text)}"
+        client = self._client
+        version_name = f"{name}-{_hash(text)}"
 
         def version_id() -> str | None:
-            found = client.list_pipeline_versions(pipeline_id, filter=where("display_name", version_name))
+            found = client.list_pipeline_versions(pipeline_id, filter=equals_filter("display_name", version_name))
             return found.pipeline_versions[0].pipeline_version_id if found.pipeline_versions else None
 
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             file = Path(scratch) / f"{version_name}.yaml"
             file.write_text(text)
-            pipeline_id = _found_or_made(
+            pipeline_id = _get_or_create(
                 lambda: client.get_pipeline_id(name, self._namespace),
                 lambda: client.upload_pipeline(str(file), name, namespace=self._namespace).pipeline_id,
             )
-            version = _found_or_made(
+            version = _get_or_create(
                 version_id,
                 lambda: client.upload_pipeline_version(str(file), version_name, pipeline_id).pipeline_version_id,
             )
         return {"pipeline_id": pipeline_id, "pipeline_version_id": version}
 
-    def _schedules(self, name: str) -> list[Object]:
-        named = where("display_name", object_name(name))
-        found = self._client.request("GET", _SCHEDULES, page_size=100, namespace=self._namespace, filter=named)
+    def _recurring_runs(self, name: str) -> list[Object]:
+        named = equals_filter("display_name", object_name(name))
+        found = self._client.request("GET", _RECURRING_RUNS, page_size=100, namespace=self._namespace, filter=named)
         return list(found.get("recurringRuns", ()))
 
     def _replace(self, old: list[Object], body: Object) -> None:
         self._refuse_during_a_run(old)
-        self._client.request("POST", _SCHEDULES, body)
+        self._client.request("POST", _RECURRING_RUNS, body)
         self._delete(old)
 
     def _refuse_during_a_run(self, schedules: list[Object]) -> None:
         for schedule in schedules:
-            own = where("recurring_run_id", schedule["recurring_run_id"])
+            own = equals_filter("recurring_run_id", schedule["recurring_run_id"])
             query = {"page_size": 1, "sort_by": "created_at desc", "namespace": self._namespace, "filter": own}
             for run in self._client.request("GET", "v2beta1/runs", **query).get("runs", ()):
-                if run.get("state") not in _ENDINGS:
+                if run.get("state") not in _FINAL_STATES:
                     raise Failure(
                         f"The run {run['display_name']} is in progress, and KFP cannot make this change without "
                         "overlapping or stopping it: give the command again when that run has ended."
@@ -156,17 +160,55 @@ class Kubeflow:
 
     def _delete(self, schedules: list[Object]) -> None:
         for schedule in schedules:  # by default, a run in progress would go with it
-            self._client.request("DELETE", f"{_SCHEDULES}/{schedule['recurring_run_id']}", propagation_policy="ORPHAN")
+            self._client.request(
+                "DELETE", f"{_RECURRING_RUNS}/{schedule['recurring_run_id']}", propagation_policy="ORPHAN"
+            )
 
 
-def _found_or_made(find: Callable[[], str | None], make: Callable[[], str]) -> str:
+def _get_or_create(find: Callable[[], str | None], create: Callable[[], str]) -> str:
     try:
-        return find() or make()
+        return find() or create()
     except ApiException:
-        if made_meanwhile := find():  # by another `submit`
-            return made_meanwhile
+        if created_meanwhile := find():  # by another `submit`
+            return created_meanwhile
         raise
 
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _recurring_run(run_spec: RunSpec, cron: Cron) -> Object:
+    """Leave out the pipeline, and the namespace, which the experiment gives and a standalone server rejects."""
+    return without_empty(
+        display_name=object_name(run_spec.name),
+        service_account=run_spec.cluster.service_account,
+        trigger={"cron_schedule": {"cron": _kfp_cron(cron)}},
+        mode="ENABLE",
+        max_concurrency="1",
+        no_catchup=True,
+        runtime_config={"parameters": run_spec.params.escaped()},
+    )
+
+
+def standalone_recurring_run(run_spec: RunSpec, cron: Cron) -> Object:
+    """Build the body to post to /apis/v2beta1/recurringruns, with the pipeline in it."""
+    general = build(
+        RunSpec.general(run_spec.pipeline, run_spec.cluster), service_account=_ignored_service_account(run_spec.cluster)
+    )
+    pipeline, platform = yaml.safe_load_all(package(general))
+    return _recurring_run(run_spec, cron) | {"pipeline_spec": {"pipeline_spec": pipeline, "platform_spec": platform}}
+
+
+def _ignored_service_account(cluster: Cluster) -> str:
+    """Return the service account, if the server would start a schedule's runs under its default all the same."""
+    return "" if cluster.kfp_is_at_least(17) else cluster.service_account or ""
+
+
+def _kfp_cron(cron: Cron) -> str:
+    """KFP's cron has seconds first, and no time zone."""
+    now = datetime.now(UTC)
+    line = cron.in_utc(now)
+    if cron.has_daylight_saving(now):
+        say(f"KFP keeps this as `{line}` in UTC: give the schedule again when the clocks change in {cron.zone}.")
+    return f"0 {line}"

@@ -1,4 +1,4 @@
-"""Reaching a KFP server through its official client: its certificate, its token, its version and its refusals."""
+"""Connects to a KFP server through its official client, and handles its TLS, bearer token, version and errors."""
 
 import io
 import json
@@ -22,7 +22,8 @@ from urllib3.exceptions import HTTPError, SSLError
 from packtrain.errors import BadInput, Failure, first_line
 from packtrain.progress import say, waiting
 
-TOKEN, TOKEN_COMMAND = "PACKTRAIN_KFP_TOKEN", "PACKTRAIN_KFP_TOKEN_COMMAND"
+TOKEN = "PACKTRAIN_KFP_TOKEN"
+TOKEN_COMMAND = "PACKTRAIN_KFP_TOKEN_COMMAND"
 OLDEST_MINOR = 15
 TIMEOUT = (10, 60)
 
@@ -33,15 +34,17 @@ _TOKEN_SECONDS = 300  # half of the shortest life that Kubernetes gives one
 class Client(kfp.Client):  # type: ignore[misc]
     def __init__(self, host: str) -> None:
         command, token = (os.environ.get(name, "").strip() for name in (TOKEN_COMMAND, TOKEN))
-        proof = {"credentials": _TokenFromCommand(command)} if command else {"existing_token": token or None}
-        super().__init__(host or None, ssl_ca_cert=_certificate_authorities(), **proof)
+        auth = {"credentials": _TokenFromCommand(command)} if command else {"existing_token": token or None}
+        # Trust the machine's CAs or SSL_CERT_FILE's, where the client would trust only the public ones.
+        ca_bundle = os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
+        super().__init__(host or None, ssl_ca_cert=ca_bundle, **auth)
 
     def get_kfp_healthz(self, sleep_duration: int = 0) -> Any:
         """The client's own takes a refused token for a server that is down, and a login page for an answer."""
         return V2beta1GetHealthzResponse(multi_user=self._health().get("multi_user", False))
 
     def version(self) -> str:
-        """Give the server's, as the cluster file's `kfp_version` would."""
+        """Return the server's version, as the cluster file's `kfp_version` would."""
         health = self._health()
         tag = str(health.get("tag_name") or health.get("apiServerTagName"))  # the latter through the UI
         if not (found := re.match(r"v?(\d+)\.(\d+)", tag)):
@@ -53,7 +56,7 @@ class Client(kfp.Client):  # type: ignore[misc]
         return f"2.{minor if major == 2 else 99}"
 
     def request(self, method: str, path: str, body: object = None, **query: object) -> dict[str, Any]:
-        """For what the client has no method for, or none that keeps every field."""
+        """Call an endpoint for which the client has no method, or none that keeps every field."""
         given = [(key, value) for key, value in query.items() if value is not None]
         options = {"auth_settings": ["Bearer"], "_preload_content": False, "_return_http_data_only": True}
         reply = self._run_api.api_client.call_api(
@@ -64,7 +67,7 @@ class Client(kfp.Client):  # type: ignore[misc]
         return dict(json.loads(reply.data))
 
     def find(self, path: str) -> dict[str, Any] | None:
-        """None if KFP itself says that there is no such thing: an ingress also gives 404, while KFP is down."""
+        """Return None if KFP itself says that there is no such thing: an ingress also gives 404, while KFP is down."""
         try:
             return self.request("GET", path)
         except ApiException as error:
@@ -81,11 +84,14 @@ class _TokenFromCommand(TokenCredentialsBase):  # type: ignore[misc]
     """A run outlasts any one token, so the command is run again every few minutes."""
 
     def __init__(self, command: str) -> None:
-        self._command, self._token, self._stale_at = command, "", 0.0
+        self._command = command
+        self._token = ""
+        self._stale_at = 0.0
 
     def refresh_api_key_hook(self, config: Any) -> None:
         if time.monotonic() >= self._stale_at:
-            self._token, self._stale_at = self._run(), time.monotonic() + _TOKEN_SECONDS
+            self._token = self._run()
+            self._stale_at = time.monotonic() + _TOKEN_SECONDS
         config.api_key["authorization"] = self._token
 
     def _run(self) -> str:
@@ -98,13 +104,8 @@ class _TokenFromCommand(TokenCredentialsBase):  # type: ignore[misc]
         return done.stdout.strip()
 
 
-def _certificate_authorities() -> str | None:
-    """The machine's own or SSL_CERT_FILE's, where the client would trust only the public ones."""
-    return os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
-
-
 @contextmanager
-def talking(host: str) -> Iterator[None]:
+def translating_errors(host: str) -> Iterator[None]:
     """The client prints links and logs tracebacks, and its errors quote the reply's headers."""
     server = f"Kubeflow Pipelines at {host}" if host else "Kubeflow Pipelines"
     logging.disable(logging.ERROR)
@@ -113,16 +114,16 @@ def talking(host: str) -> Iterator[None]:
             yield
     except HTTPError as error:
         if isinstance(reason := getattr(error, "reason", None), SSLError):
-            cure = "for a private authority, name its certificate in SSL_CERT_FILE"
-            raise BadInput(f"{server} is not trusted ({first_line(reason)}): {cure}.") from None
+            hint = "for a private authority, name its certificate in SSL_CERT_FILE"
+            raise BadInput(f"{server} is not trusted ({first_line(reason)}): {hint}.") from None
         raise Failure(f"{server} cannot be reached: check --host and the network.") from None
     except ApiException as error:
-        raise _refusal(server, error) from None
+        raise _api_failure(server, error) from None
     finally:
         logging.disable(logging.NOTSET)
 
 
-def _refusal(server: str, error: Any) -> Failure:
+def _api_failure(server: str, error: Any) -> Failure:
     reason = _reason_in(error.body)
     refused = f"{server} refused the request ({reason})" if reason else f"{server} refused the request"
     if error.status == 401 or (error.status == 403 and not reason):
@@ -144,6 +145,5 @@ def _reason_in(body: str | bytes | None) -> str | None:
     return (text if len(text) <= 600 else f"{text[:200]} … {text[-400:]}") or None
 
 
-def where(key: str, value: str) -> str:
-    """A filter for a listing."""
+def equals_filter(key: str, value: str) -> str:
     return json.dumps({"predicates": [{"key": key, "operation": "EQUALS", "stringValue": value}]})

@@ -5,32 +5,35 @@ from dataclasses import fields
 from pathlib import Path
 
 from packtrain.plan.graph import PLAN
+from packtrain.runtime.spawn import run_step
 from packtrain.runtime.summary import Summary
+from packtrain.runtime.topology import Topology
 from packtrain_pipelines import pod
+from packtrain_pipelines.cluster import STEP_POOLS
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH
-from packtrain_pipelines.pod import worker
 from packtrain_pipelines.pod.environment import pod_process
 from packtrain_pipelines.pod.outputs import Outputs, save_parameters
+from packtrain_pipelines.pod.runners import write_plan
 from packtrain_pipelines.submission.parameters import RunParameters, unescape
 
 _PARAMETER_NAMES = [field.name for field in fields(RunParameters)]
 
 
 def main() -> None:
-    given = _parse_arguments()
-    params = {key: getattr(given, key) for key in _PARAMETER_NAMES}
-    if given.worker:
-        _work(given, params)
-    elif given.step == CHECK_IMAGE:
+    args = _parse_arguments()
+    params = {key: getattr(args, key) for key in _PARAMETER_NAMES}
+    if args.worker:
+        _run_worker(args, params)
+    elif args.step == CHECK_IMAGE:
         pod.check_image()
-        save_parameters(given.outputs, {"helper": given.helper})
-    elif given.step == FINISH:
-        summary = pod.finish(given.store, given.run, given.recipe, given.name, given.status == "Succeeded")
-        save_parameters(given.outputs, _result_parameters(summary))
-    elif given.step == PLAN:
-        Outputs(pod.plan(params, given.run, given.pipeline)).save(given.outputs)
+        save_parameters(args.outputs, {"helper": args.helper})
+    elif args.step == FINISH:
+        summary = pod.finish(args.store, args.run, args.recipe, args.name, args.status == "Succeeded")
+        save_parameters(args.outputs, _result_parameters(summary))
+    elif args.step == PLAN:
+        Outputs(pod.plan(params, args.run, args.pipeline)).save(args.outputs)
     else:
-        pod.step(given.step, given.plan).save(given.outputs)
+        pod.step(args.step, args.plan).save(args.outputs)
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -45,12 +48,18 @@ def _parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _work(given: argparse.Namespace, params: dict[str, str]) -> None:
+def _run_worker(args: argparse.Namespace, params: dict[str, str]) -> None:
     with pod_process(worker=True):
-        if given.step == PLAN:
-            worker.write_plan(RunParameters.unescaped(**params), given.run, unescape(given.pipeline))
+        if args.step == PLAN:
+            write_plan(RunParameters.unescaped(**params), args.run, unescape(args.pipeline))
         else:
-            worker.work_on(given.step, unescape(given.plan), given.gpus, given.nodes, given.node, given.leader)
+            run_ranks(args.step, unescape(args.plan), args.gpus, args.nodes, args.node, args.leader)
+
+
+def run_ranks(step: str, run_folder: str, gpus: int, nodes: int, node: int, leader: str) -> None:
+    """Run a step after `plan`, with a rank for each GPU. A step of the CPU pool has no use for one."""
+    used = gpus if STEP_POOLS[step] == "gpu" else 0
+    run_step(step, run_folder, f"--gpus={used}", *Topology(max(used, 1), nodes, node, leader).flags)
 
 
 def _result_parameters(summary: Summary) -> dict[str, str]:

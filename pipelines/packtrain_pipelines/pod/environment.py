@@ -1,4 +1,4 @@
-"""Setting up a pod's process, and telling how it ended."""
+"""Sets up a pod's process, and reports how it ended."""
 
 import os
 import re
@@ -28,7 +28,7 @@ TERMINATION_LOG = Path("/dev/termination-log")
 
 @contextmanager
 def pod_process(worker: bool = False) -> Iterator[None]:
-    """A worker's cause is read from its log. The platform's own pod leaves it where Argo shows it, and reads it."""
+    """A worker's error is read from its log. A step's pod writes it to its termination message, which Argo reads."""
     restore_hidden()
     process.quiet_libraries()
     process.forbid_downloaded_code()
@@ -42,10 +42,8 @@ def pod_process(worker: bool = False) -> Iterator[None]:
     except (Failure, OSError) as error:
         failure = as_failure(error)
         say(f"Error: {failure}")
-        if not worker:  # a new pod reads the Secret anew
-            _leave_termination_message(
-                str(failure) if isinstance(failure, CredentialsExpired) else f"{GAVE_UP}{failure}"
-            )
+        if not worker:
+            _write_termination_message(failure)
         sys.exit(failure.exit_status)
     except SystemExit as stop:
         if stop.code == 128 + signal.SIGTERM:
@@ -58,7 +56,7 @@ def under_kfp() -> bool:
 
 
 def in_cluster() -> "InClusterClient | None":
-    """None under `kfp.local`, and in a task that was not given to `configure`."""
+    """Return None under `kfp.local`, and in a task that was not given to `configure`."""
     if POD_VARIABLE not in os.environ:
         return None
     from packtrain_pipelines.jobs.run import InClusterClient  # with the kubernetes client, which takes a second
@@ -84,7 +82,7 @@ def run_name(run: str) -> str:
 
 
 def _check_platform_spec() -> None:
-    """The one variable comes from a package's first document, and the other from its second."""
+    """The scratch variable comes from a package's pipeline spec, and the pod's name from its platform spec."""
     if under_kfp() and process.SCRATCH_VARIABLE in os.environ and POD_VARIABLE not in os.environ:
         raise BadInput(
             "KFP has dropped the package's platform document, with this pod's Secrets and volumes, as it does when "
@@ -92,7 +90,9 @@ def _check_platform_spec() -> None:
         )
 
 
-def _leave_termination_message(message: str) -> None:
+def _write_termination_message(failure: Failure) -> None:
+    """Only expired credentials are worth a retry, since a new pod reads the Secret again."""
+    message = str(failure) if isinstance(failure, CredentialsExpired) else f"{GAVE_UP}{failure}"
     if TERMINATION_LOG.is_file():  # only a kubelet makes it
         with suppress(OSError):
             TERMINATION_LOG.write_text(message[:1000], encoding="utf-8")  # it keeps the last 4,096 bytes

@@ -1,4 +1,4 @@
-"""The end of a run on a cluster: delete its Jobs, write its summary, and tell the webhook."""
+"""Ends a run on a cluster: deletes its Jobs, writes its summary, and notifies the webhook."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ from packtrain_pipelines.submission.parameters import RunParameters
 
 
 def finish(store: str, run: str, recipe: str = "", name: str = "", succeeded: bool = False) -> Summary:
-    """A failure here is only told, so as not to hide how the run went. `succeeded` is the platform's view."""
+    """A failure here is only logged, so as not to hide the run's result. `succeeded` is the platform's view."""
     with pod_process():
         try:
             return close(RunParameters.unescaped(store=store, recipe=recipe, name=name), run_name(run), succeeded)
@@ -24,23 +24,24 @@ def finish(store: str, run: str, recipe: str = "", name: str = "", succeeded: bo
 
 
 def close(params: RunParameters, run: str, succeeded: bool = False) -> Summary:
-    workflow = _leave_the_cluster(params.store or "", run)  # first, and without the store, which may be what is down
+    workflow = _delete_jobs(params.store or "", run)  # first, and without the store, which may be what is down
     try:
         store = open_store(params.store or "")
-        journal = RunStatus(store / "runs" / run)
-        summary = journal.summarise(succeeded, workflow.cause if workflow else None)
-        is_first = journal.claim_closing()
+        run_status = RunStatus(store / "runs" / run)
+        summary = run_status.summarise(succeeded, workflow.cause if workflow else None)
+        is_first = run_status.claim_closing()
     except (Failure, OSError) as error:
-        store, is_first = None, True
+        store = None
+        is_first = True
         summary = Summary(run=run, error=f"The store cannot say how the run went. {error}")
     if summary.status != "succeeded" and workflow and workflow.is_cancelled:
         summary.cancel()
-    say(summary.outcome(close_run(summary, store, _name_on(params), announce=is_first) or ""))
+    say(summary.outcome(close_run(summary, store, _model_name(params), announce=is_first) or ""))
     return summary
 
 
-def _leave_the_cluster(store: str, run: str) -> Workflow | None:
-    """A step's pod that was killed, as KFP's are when a run is terminated, could not delete its own Job."""
+def _delete_jobs(store: str, run: str) -> Workflow | None:
+    """Delete the Jobs of steps whose pods were killed, as by KFP's Terminate, and return the run's Workflow."""
     try:
         if cluster := in_cluster():
             with suppress(BadInput):  # then no step can have made one
@@ -51,8 +52,8 @@ def _leave_the_cluster(store: str, run: str) -> Workflow | None:
     return None
 
 
-def _name_on(params: RunParameters) -> str | None:
-    """For a run whose `plan` never got as far as saying."""
+def _model_name(params: RunParameters) -> str | None:
+    """Find the model's name, for a run whose `plan` step did not get as far as storing it."""
     with suppress(Failure, OSError):
         return params.name or params.load_recipe().name
     return None

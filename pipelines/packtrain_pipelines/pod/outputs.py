@@ -1,4 +1,4 @@
-"""What a pod hands to its platform."""
+"""A step's outputs, as KFP's artifacts and as Argo's output parameters."""
 
 import json
 from pathlib import Path

@@ -1,10 +1,11 @@
-"""Who does a step's command: a Job, or with no cluster this very process."""
+"""Runs a step as a Kubernetes Job or, with no cluster, in this process."""
 
 import os
 import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from packtrain.errors import BadInput, CredentialsExpired, Failure
@@ -18,15 +19,14 @@ from packtrain_pipelines.cluster.config import parse_resources
 from packtrain_pipelines.jobs.job_spec import StepCommand
 from packtrain_pipelines.jobs.placement import JOB_VARIABLE, JobSettings
 from packtrain_pipelines.pod.environment import in_cluster, under_kfp
-from packtrain_pipelines.pod.kfp_run import amend_run
-from packtrain_pipelines.pod.worker import write_plan
-from packtrain_pipelines.submission.parameters import RunParameters, escape, unescape
+from packtrain_pipelines.pod.kfp_run import workflow_patch
+from packtrain_pipelines.submission.parameters import RunParameters, escape, refuse_signed, unescape
 
 if TYPE_CHECKING:
     from packtrain_pipelines.jobs.run import InClusterClient
 
-INITIAL_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 5, 120  # so that ten retries outlast an outage of ten minutes
-
+INITIAL_BACKOFF_SECONDS = 5
+MAX_BACKOFF_SECONDS = 120  # so that ten retries outlast an outage of ten minutes
 _RESOURCES_FILE = "resources.json"
 
 Result = TypeVar("Result")
@@ -43,7 +43,7 @@ class InProcessRunner:
         return attempt()
 
     def default_run_name(self, params: RunParameters) -> str:
-        """Name a run that was given no name. Empty: any new one will do."""
+        """Name a run that was given no name. An empty one asks for a new random name."""
         return ""
 
     def begin_attempt(self, exit_arguments: list[str] | None = None) -> None:
@@ -66,7 +66,7 @@ class JobRunner(InProcessRunner):
     settings: JobSettings
 
     def with_retries(self, attempt: Callable[[], Result], report: Callable[[str], None]) -> Result:
-        """The retries are ours, since no platform can tell a preemption from bad input on all its versions."""
+        """Retry with exponential backoff. No platform tells a preemption from bad input on all its versions."""
         retries = self.settings.retries
         for number in range(retries):
             try:
@@ -81,18 +81,18 @@ class JobRunner(InProcessRunner):
         return attempt()
 
     def default_run_name(self, params: RunParameters) -> str:
-        """Each attempt must come to the same name, or it would leave the run of the one before it to fail."""
+        """Derive the name from the Workflow, so that a retry continues the same run."""
         if not (workflow := self.cluster.workflow()):
             return ""
-        own = digest([workflow.manifest["metadata"]["uid"], params.escaped()])[:8]
-        return f"{workflow.created:%Y%m%d-%H%M%S}-{own}"
+        suffix = digest([workflow.manifest["metadata"]["uid"], params.escaped()])[:8]
+        return f"{workflow.created:%Y%m%d-%H%M%S}-{suffix}"
 
     def begin_attempt(self, exit_arguments: list[str] | None = None) -> None:
         workflow = self.cluster.workflow()
         if workflow and workflow.is_stopping:  # a Job made now would outlast the exit handler
             raise SystemExit(128 + signal.SIGTERM)
         if workflow and under_kfp():
-            amend_run(self.cluster, self.settings, exit_arguments)
+            self.cluster.patch_workflow(partial(workflow_patch, self.cluster.step_pod, self.settings, exit_arguments))
 
     def plan(self, params: RunParameters, run_folder: Location, pipeline: str) -> None:
         parse_resources(params.resources)
@@ -122,9 +122,17 @@ class JobRunner(InProcessRunner):
 
 
 def make_runner() -> InProcessRunner:
-    cluster, settings = in_cluster(), os.environ.get(JOB_VARIABLE)
-    return (
-        JobRunner(cluster, JobSettings.model_validate_json(unescape(settings)))
-        if cluster and settings
-        else InProcessRunner()
-    )
+    if (cluster := in_cluster()) and (settings := os.environ.get(JOB_VARIABLE)):
+        return JobRunner(cluster, JobSettings.model_validate_json(unescape(settings)))
+    return InProcessRunner()
+
+
+def write_plan(params: RunParameters, run: str, pipeline: str) -> None:
+    from packtrain.plan.build import make_plan, save_plan  # with the readers, which other steps can skip
+
+    recipe = params.load_recipe()
+    if pipeline and recipe.pipeline != pipeline:
+        raise BadInput(f"The recipe is for the {recipe.pipeline} pipeline, not {pipeline}: start that one instead.")
+    for source in recipe.data:
+        refuse_signed(source.uri)
+    save_plan(make_plan(recipe, Location.of(params.store or ""), params.until or None, run))

@@ -1,4 +1,4 @@
-"""Five-field cron in a time zone, as each platform must be told it."""
+"""Parses five-field cron in a time zone, and converts it to UTC for KFP."""
 
 import re
 from collections.abc import Iterable
@@ -11,8 +11,8 @@ from cronsim import CronSim, CronSimError
 
 from packtrain.errors import BadInput
 
-_DAY = 24 * 60
-_NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+_MINUTES_PER_DAY = 24 * 60
+_MACROS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Cron:
 
     @classmethod
     def parse(cls, text: str, timezone: str) -> "Cron":
-        text = _NICKNAMES.get(text.strip(), text)
+        text = _MACROS.get(text.strip(), text)
         fields = text.split()
         example = 'give minute, hour, day, month and weekday, as in "0 2 * * 0"'
         if len(fields) != 5 or re.search(r"#|(?<!U)L", text.upper()):  # neither platform has L or #
@@ -36,7 +36,7 @@ class Cron:
         except CronSimError as error:
             raise BadInput(f"--cron `{text}` has a {str(error).lower()}: {example}.") from None
         if fields[4] != "*":  # both platforms refuse 7 for Sunday
-            fields[4] = _listing(day % 7 for day in times.weekdays if isinstance(day, int))
+            fields[4] = _comma_list(day % 7 for day in times.weekdays if isinstance(day, int))
         return cls(tuple(fields), ZoneInfo(timezone))
 
     def __str__(self) -> str:
@@ -45,24 +45,25 @@ class Cron:
     def next_time(self, now: datetime) -> datetime:
         return next(CronSim(str(self), now.astimezone(self.zone)))
 
-    def clocks_change(self, now: datetime) -> bool:
+    def has_daylight_saving(self, now: datetime) -> bool:
         return len({(now + timedelta(days=days)).astimezone(self.zone).utcoffset() for days in range(0, 366, 7)}) > 1
 
     def in_utc(self, now: datetime) -> "Cron":
-        """The same moments for a scheduler that knows only UTC, at the zone's offset of `now`."""
+        """Give the same times for a scheduler that knows only UTC, at the zone's offset of `now`."""
         offset = (now.astimezone(self.zone).utcoffset() or timedelta()) // timedelta(minutes=1)
         if not offset:
             return Cron(self.fields, ZoneInfo("UTC"))
         times = CronSim(str(self), now)
         moved = {60 * hour + minute - offset for hour, minute in product(times.hours, times.minutes)}
-        hours, minutes = {time % _DAY // 60 for time in moved}, {time % 60 for time in moved}
-        days = self._move_days(times, {time // _DAY for time in moved})
+        hours = {time % _MINUTES_PER_DAY // 60 for time in moved}
+        minutes = {time % 60 for time in moved}
+        days = self._move_days(times, {time // _MINUTES_PER_DAY for time in moved})
         if days is None or len(hours) * len(minutes) != len(moved):
             raise BadInput(
                 f"KFP keeps schedules in UTC, where `{self}` in {self.zone} is no single cron line: "
                 "choose a time that is on the same day in UTC, or give the schedule in UTC."
             )
-        return Cron((_listing(minutes), _listing(hours), *days), ZoneInfo("UTC"))
+        return Cron((_comma_list(minutes), _comma_list(hours), *days), ZoneInfo("UTC"))
 
     def _move_days(self, times: CronSim, shifts: set[int]) -> tuple[str, ...] | None:
         day, month, weekday = self.fields[2:]
@@ -75,9 +76,9 @@ class Cron:
         if others or not (dates_keep_their_month and weekdays_keep_their_month):
             return None
         if weekday != "*":
-            weekday = _listing((int(number) + shift) % 7 for number in weekday.split(","))
-        return day if day == "*" else _listing(dates), month, weekday
+            weekday = _comma_list((int(number) + shift) % 7 for number in weekday.split(","))
+        return day if day == "*" else _comma_list(dates), month, weekday
 
 
-def _listing(numbers: Iterable[int]) -> str:
+def _comma_list(numbers: Iterable[int]) -> str:
     return ",".join(map(str, sorted(set(numbers))))

@@ -1,4 +1,4 @@
-"""A run's parameters as both platforms carry them: a few lines of text."""
+"""A run's parameters, which both platforms carry as a few strings."""
 
 import base64
 import re
@@ -27,14 +27,14 @@ DESCRIPTIONS = {
 }
 
 ESCAPE_PREFIX = "base64:"
-# Argo expands {{…}}, Kubernetes $(…) and $$, KFP [[…]], and kfp.local rewrites `python3`. None can be escaped on all.
+# Argo expands {{…}}, Kubernetes $(…) and $$, KFP [[…]], and kfp.local rewrites `python3`. No escape works on all.
 _EXPANDED = r"\{\{|\$|\[\[|python3"
 
 
 @dataclass(frozen=True)
 class RunParameters:
     data: str = ""  # never required, since KFP's UI would then refuse to leave it to the recipe
-    store: str | None = None  # None: the form asks for it
+    store: str | None = None  # None: a required parameter
     recipe: str = DEFAULT_RECIPE  # empty: only the defaults
     model: str = ""
     name: str = ""
@@ -77,7 +77,7 @@ def _signed(uri: str) -> BadInput:
 
 
 def split_field(name: str, text: str) -> list[str]:
-    """Split a field of several assignments as a shell would."""
+    """Split a parameter of several assignments as a shell would."""
     try:
         return shlex.split(text)
     except ValueError:
@@ -85,8 +85,8 @@ def split_field(name: str, text: str) -> list[str]:
 
 
 def escape(text: str, quotes: bool = False) -> str:
-    """Text that a platform would rewrite travels encoded. All other text stays readable."""
-    if re.search(_EXPANDED + r"|['\"\\]" * quotes, text):
+    """Encode in base64 the text that a platform would rewrite. All other text stays readable."""
+    if re.search(_EXPANDED, text) or (quotes and re.search(r"['\"\\]", text)):
         return ESCAPE_PREFIX + base64.b64encode(text.encode()).decode()
     return text
 
@@ -96,7 +96,5 @@ def unescape(text: str) -> str:
         while text.startswith(ESCAPE_PREFIX):  # Argo's templates escape whatever they are given, escaped or not
             text = base64.b64decode(text.removeprefix(ESCAPE_PREFIX), validate=True).decode()
     except ValueError:
-        raise BadInput(
-            f"`{text}` begins with {ESCAPE_PREFIX} and is not encoded text: type the value itself."
-        ) from None
+        raise BadInput(f"`{text}` begins with {ESCAPE_PREFIX} but is not base64: type the value itself.") from None
     return text

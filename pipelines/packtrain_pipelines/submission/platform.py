@@ -1,4 +1,4 @@
-"""What `compile`, `submit` and `schedule` ask of a platform."""
+"""The interface that `compile`, `submit` and `schedule` use for Argo and for KFP."""
 
 import hashlib
 import re
@@ -20,7 +20,7 @@ class RunSpec:
 
     @classmethod
     def general(cls, pipeline: str, cluster: Cluster) -> "RunSpec":
-        """The one whose form asks for the store."""
+        """Describe any run of the pipeline: `store` is left as a required parameter."""
         return cls(pipeline, pipeline, RunParameters(recipe=pipeline), cluster)
 
 
@@ -31,7 +31,7 @@ class Run(NamedTuple):
 
 
 class RunState(NamedTuple):
-    ending: str | None  # None while it runs; then `succeeded`, `cancelled` or `failed`
+    status: str | None  # None while it runs; then `succeeded`, `cancelled` or `failed`
     workflow: Workflow | None  # None if the platform does not show it
 
 
@@ -50,14 +50,14 @@ class Platform(Protocol):
     def schedule(self, run_spec: RunSpec, cron: Cron) -> Scheduled: ...
 
     def pause(self, name: str, paused: bool) -> bool:
-        """False if there is no such schedule."""
+        """Return False if there is no such schedule."""
 
     def delete(self, name: str) -> bool:
-        """A run that the schedule has started goes on. False if there is no such schedule."""
+        """A run that the schedule has started goes on. Return False if there is no such schedule."""
 
 
 def object_name(name: str) -> str:
-    """A model's name, fit for Kubernetes. Argo leaves a CronWorkflow's 52 characters; no two names share one."""
+    """Make a unique Kubernetes name of a model's name, within the 52 characters that a CronWorkflow's may have."""
     if re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,40}[a-z0-9])?", name):
         return f"packtrain-{name}"
     short = re.sub(r"[^a-z0-9]+", "-", name.lower())[:35].rstrip("-")

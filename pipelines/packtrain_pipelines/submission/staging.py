@@ -1,4 +1,4 @@
-"""From a command's arguments to a form, with what lies on this machine put in the store, where pods can read it."""
+"""Turns a command's arguments into run parameters, and uploads local files to the store, where pods can read them."""
 
 import hashlib
 import shlex
@@ -27,7 +27,7 @@ def is_local(uri: str) -> bool:
     return place.startswith("file://") or "://" not in place
 
 
-def is_only_here(uri: str) -> bool:
+def needs_upload(uri: str) -> bool:
     """Tell whether pods cannot open it. A signed URL would have to be written into the pipeline."""
     return is_local(uri) or is_signed(uri)
 
@@ -39,9 +39,9 @@ class Staging:
     store: str | None
 
     def run_parameters(self, recipe: Recipe, origin: str, until: str | None, self_contained: bool) -> RunParameters:
-        """`recipe` is `origin` under the command's flags. A self-contained form spells out a local recipe."""
+        """`recipe` is `origin` under the command's flags. With `self_contained`, a local recipe is inlined."""
         recipe = self._for_pods(recipe)
-        if is_only_here(origin) and not is_built_in(origin):
+        if needs_upload(origin) and not is_built_in(origin):
             origin = "" if self_contained else self._upload_recipe(recipe)
         base = load_recipe(origin)
         return RunParameters(
@@ -65,7 +65,7 @@ class Staging:
         )
 
     def _data(self, source: Source) -> Source:
-        if not is_only_here(source.uri):
+        if not needs_upload(source.uri):
             return source
         files = find_files(source.uri, source.split, source.subset)
         for file in files:
@@ -83,7 +83,7 @@ class Staging:
         )
 
     def _model(self, model: str) -> str:
-        if is_hub_name(model) or not is_only_here(model):
+        if is_hub_name(model) or not needs_upload(model):
             return model
         folder = Location.of(model)  # its name stays, since that is how the report calls it
         files = {f"{folder.name}/{name}": file for name, file in portable_files(folder).items()}
@@ -125,7 +125,7 @@ def _sources_line(sources: tuple[Source, ...]) -> str:
 
 
 def _changes(recipe: Recipe, base: Recipe) -> Iterator[str]:
-    """`--set`'s assignments for all that differs and has no field of its own on the form."""
+    """Yield `--set` assignments for the keys that differ and have no run parameter of their own."""
     new, old = recipe.flat(), base.flat()
     changed = {key for key in new if new[key] != old[key]} - {"data", "model", "name"}
     if "sft.full" in changed:  # the rate's default follows from it

@@ -22,7 +22,7 @@ from packtrain.runtime.execute import execute
 from packtrain.runtime.run_status import RunStatus
 from packtrain.store.location import Location
 from packtrain_pipelines import pod
-from packtrain_pipelines.pod import worker
+from packtrain_pipelines.pod import cli
 from packtrain_pipelines.pod.runners import INITIAL_BACKOFF_SECONDS
 from packtrain_pipelines.submission.parameters import escape, unescape
 from tests.platform.compiled_pods import FORMS_IMAGE, main_of
@@ -162,7 +162,7 @@ def test_a_queue_may_suspend_the_job_but_an_eviction_fails_it(new_run, kubelet):
     assert run.leaves_nothing()
 
 
-def test_the_retries_of_an_evicted_step_adopt_its_job_and_sit_out_an_outage(new_run, kubelet):
+def test_the_retries_of_an_evicted_step_adopt_its_job_and_outlast_an_outage(new_run, kubelet):
     run = new_run()
     evicted, nodes = run.start(), run.nodes()
     kubelet.start(*nodes)
@@ -187,7 +187,7 @@ def test_the_retries_of_an_evicted_step_adopt_its_job_and_sit_out_an_outage(new_
     assert run.leaves_nothing()
 
 
-def test_a_retry_replaces_a_failed_job_and_clears_away_one_that_has_done_the_work(new_run, kubelet):
+def test_a_retry_replaces_a_failed_job_and_deletes_one_that_has_done_the_work(new_run, kubelet):
     run = new_run(sft={"gpus": 1, "nodes": 2})
     killed, old = run.start(), run.nodes()
     killed.signal()
@@ -240,7 +240,7 @@ def test_a_preempted_job_is_made_again_once_its_pods_have_stopped(new_run, kubel
     assert step.ends(0).count("Created the Job") == 2
 
 
-def test_the_forms_resources_reach_every_steps_job(new_run, kubelet):
+def test_the_resources_parameter_reaches_every_steps_job(new_run, kubelet):
     run = new_run("kfp", sft={"gpus": 2, "scratch": "1Ti"})
     step = run.start("plan", resources="pools.cpu.memory=3Gi pools.gpu.gpus=4 'steps.sft.selector={pool: gpu}'")
     (planner,) = run.nodes(1)
@@ -306,7 +306,7 @@ def test_the_exit_handler_deletes_the_job_of_a_killed_step_and_no_other_runs(new
     assert run.leaves_nothing()
 
 
-def test_a_missing_right_is_bad_input(new_run):
+def test_a_missing_rbac_permission_is_bad_input(new_run):
     run = new_run()
     rules = json.dumps([{"op": "remove", "path": "/rules/1"}])
     run.kubectl("patch", "role", "packtrain-jobs", "--type=json", f"--patch={rules}")
@@ -354,8 +354,8 @@ def test_a_step_that_is_reused_gets_no_job(new_run):
 @pytest.mark.parametrize(("step", "gpus", "processes"), [("sft", 8, 8), ("sft", 0, 1), ("merge-sft", 2, 1)])
 def test_a_worker_of_the_gpu_pool_starts_a_rank_for_each_gpu(monkeypatch, step, gpus, processes):
     started = []
-    monkeypatch.setattr(worker, "run_step", lambda *arguments: started.extend(arguments))
-    worker.work_on(step, "run", gpus, 1, 0, "")
+    monkeypatch.setattr(cli, "run_step", lambda *arguments: started.extend(arguments))
+    cli.run_ranks(step, "run", gpus, 1, 0, "")
     assert started[2:4] == [f"--gpus={gpus if step == 'sft' else 0}", f"--processes={processes}"]
 
 

@@ -129,7 +129,7 @@ def test_wait_exits_with_the_runs_result(kubeflow, server, states, status, said)
     [(b'{"code": 5, "message": "Run not found"}', "was cancelled"), (b"no route", "is followed no longer")],
 )
 def test_wait_tells_a_deleted_run_from_an_ingress_without_its_server(kubeflow, server, monkeypatch, reply, said):
-    monkeypatch.setattr(waiting, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(waiting, "OUTAGE_SECONDS", 0)
     server.on_run = lambda _run: setattr(server, "reply", (404, reply))
     assert said in kubeflow("submit", *WHAT, "--wait", status=1).output
 
@@ -177,9 +177,9 @@ def test_a_private_authority_is_trusted_once_it_is_named(packtrain, schema, serv
 
 def test_wait_tells_the_bad_input_that_a_pod_found(kubeflow, server, bucket):
     def on_run(run):
-        journal = RunStatus(Location.of(bucket) / "runs" / run["run_id"])
-        journal.note("plan", BadInput("Mend it."))
-        journal.summarise().save(journal.run_folder)
+        run_status = RunStatus(Location.of(bucket) / "runs" / run["run_id"])
+        run_status.note("plan", BadInput("Mend it."))
+        run_status.summarise().save(run_status.run_folder)
 
     server.run_states, server.on_run = ["FAILED"], on_run
     assert kubeflow("submit", *WHAT, "--store", bucket, "--wait", status=2).stderr.endswith(
