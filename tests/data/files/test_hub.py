@@ -1,8 +1,11 @@
 import hashlib
 import io
 import json
+import os
 import re
 import socket
+import subprocess
+import sys
 import threading
 import time
 import zipfile
@@ -332,3 +335,27 @@ def test_offline_mode_is_named(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(BadInput, match="HF_HUB_OFFLINE is set"):
         find_files(DATASET)
+
+
+def test_only_a_hub_dataset_needs_the_datasets_package(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "datasets.data_files", None)
+    assert found(dataset(tmp_path, ["train.csv", "test.csv"], card=None)) == ["train.csv"]
+    with pytest.raises(BadInput, match="pip install 'datasets"):
+        found(dataset(tmp_path, []))
+
+
+def test_a_split_name_that_the_hub_refuses_is_refused(tmp_path):
+    with pytest.raises(BadInput, match=r"no valid splits .*my-train"):
+        found(dataset(tmp_path, ["data/my-train-00000-of-00001.parquet"]))
+
+
+def test_resolving_runs_no_script_writes_no_cache_and_imports_no_torch(tmp_path):
+    folder = dataset(tmp_path / "chats", ["train.csv", "test.csv"])
+    (folder / "chats.py").write(b"raise SystemExit('ran')")
+    program = (
+        "import sys; from packtrain.data.files.resolve import find_files\n"
+        "sys.addaudithook(lambda event, _: event in ('socket.connect', 'socket.getaddrinfo') and sys.exit(event))\n"
+        f"assert len(find_files({str(folder)!r})) == 1 and 'datasets' in sys.modules and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"HF_HOME": str(tmp_path / "cache")}, check=True)
+    assert not (tmp_path / "cache").exists()

@@ -15,7 +15,7 @@ _PINNED = re.compile(r"hf://datasets/[^/@]+/[^/@]+@[0-9a-f]{40}(/.*)?")
 
 
 def pin(uri: str) -> str:
-    """The URI with a commit in place of the dataset's revision. One that is not a dataset's stays as it is."""
+    """Puts a commit in place of a hub dataset's revision. Any other URI stays as it is."""
     inside, link, place = uri.rpartition("::")  # the dataset may hold an archive
     if not place.startswith("hf://") or place.startswith("hf://buckets/"):  # a bucket has no commits
         return uri
@@ -30,7 +30,7 @@ def is_pinned(place: Location) -> bool:
 
 
 def listed_id(file: Location) -> str:
-    """From the hub's listing: a large file's SHA-256, or a digest of a small one's Git id."""
+    """Takes from the hub's listing a large file's SHA-256, or a digest of a small one's Git id."""
     with explaining(file):
         listed = file.fs.info(file.path)
     return str(listed["lfs"].sha256) if listed["lfs"] else digest({"git blob": listed["blob_id"]})

@@ -1,10 +1,10 @@
-"""From a source's URI to its files."""
+"""Resolves a source's URI to its files."""
 
 import glob
 
 from packtrain.data.files import hub
-from packtrain.data.files.file_names import is_about_data
-from packtrain.data.files.hub_shape import choose_files
+from packtrain.data.files.file_names import is_metadata
+from packtrain.data.files.hub_splits import choose_files
 from packtrain.errors import BadInput
 from packtrain.progress import say
 from packtrain.store.location import DEFAULT_STORE, Location
@@ -13,7 +13,7 @@ FILES_NAMED = 5
 
 
 def find_files(uri: str, split: str | None = None, subset: str | None = None) -> list[Location]:
-    """The file itself, a folder's data files, or what a glob matches. A dataset on the hub is pinned to a commit."""
+    """Returns the file itself, a folder's data files, or what a glob matches. A hub dataset is pinned to a commit."""
     place = Location.of(hub.pin(uri))
     if place.is_folder():
         files = _in_folder(place, split, subset)
@@ -26,7 +26,7 @@ def find_files(uri: str, split: str | None = None, subset: str | None = None) ->
 
 
 def content_id(file: Location) -> str:
-    """64 hex digits that change with the content. A file on the hub is not downloaded for them."""
+    """Returns 64 hex digits that change with the content. A file on the hub is not downloaded for them."""
     return hub.listed_id(file) if hub.is_pinned(file) else file.checksum()
 
 
@@ -37,7 +37,7 @@ def can_change(file: Location) -> bool:
 def _in_folder(folder: Location, split: str | None = None, subset: str | None = None) -> list[Location]:
     paths = [path for file in folder.walk() if not _is_hidden(path := _path_from(folder, file))]
     if chosen := choose_files(folder, paths, split, subset):
-        _tell_passed_over(folder, sorted(path for path in set(paths) - set(chosen) if not is_about_data(path)))
+        _tell_passed_over(folder, sorted(path for path in set(paths) - set(chosen) if not is_metadata(path)))
         return [folder / path for path in chosen]
     raise BadInput(
         f"The folder {folder} has no JSON, Parquet, CSV, TSV, Posts.xml, .7z or text file to read: name the files."
@@ -46,7 +46,7 @@ def _in_folder(folder: Location, split: str | None = None, subset: str | None = 
 
 def _tell_passed_over(folder: Location, paths: list[str]) -> None:
     if paths:
-        more = f" and {len(paths) - FILES_NAMED:,} more" * (len(paths) > FILES_NAMED)
+        more = f" and {len(paths) - FILES_NAMED:,} more" if len(paths) > FILES_NAMED else ""
         say(f"  Passed over in {folder}: {', '.join(paths[:FILES_NAMED])}{more}")
 
 
@@ -55,14 +55,14 @@ def _matching(pattern: Location) -> list[Location]:
     if any("**" in part and part != "**" for part in _path_from(base, pattern).split("/")):
         raise BadInput(f"{pattern} has a `**` inside a name: write it as `**/*`.")
     paths = [(match, _path_from(base, match)) for match in base.glob(pattern.path.removeprefix(base.path))]
-    matches = [match for match, path in paths if not (_is_hidden(path) or is_about_data(path))]
+    matches = [match for match, path in paths if not (_is_hidden(path) or is_metadata(path))]
     if not matches:
         raise BadInput(f"There is no data at {pattern}: correct the path, or write {hub.HUB_URI} for a hub dataset.")
     return [file for match in matches for file in (_in_folder(match) if match.is_folder() else [match])]
 
 
 def _fixed_part(place: Location) -> Location:
-    """What comes before the pattern. A folder whose name holds brackets is no pattern."""
+    """Returns what comes before the pattern. A folder whose name holds brackets is no pattern."""
     while glob.has_magic(place.path) and not place.is_folder():
         place = place.parent
     return place
