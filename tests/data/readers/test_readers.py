@@ -215,3 +215,15 @@ def test_every_container_gives_back_any_text(tmp_path_factory, texts, separator,
         for name, content in contents.items():
             found = read(saved(tmp_path_factory.mktemp("rows"), content, name)).records
             assert [(item.prompt, item.best) for item in found] == expected, name
+
+
+@pytest.mark.parametrize("chunk", [7, 1 << 20])
+def test_an_array_is_read_as_leniently_as_json_lines(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(json_rows, "CHUNK", chunk)
+    items = [f'{{"prompt": "Q{at}", "input": NaN, "answer": "a\tb"}}' for at in range(20)]
+    items += ['{"prompt": "A", "answer": 0.0000001}', '{"prompt": "B", "answer": "\\ud83d\\u0041"}']
+    found = read(saved(tmp_path, "[" + ",\n".join(items) + ",]", "a.json"))
+    assert found == read(saved(tmp_path, "\n".join(items)))
+    assert (found.records[0].best, found.dropped) == (["0.0000001"], {"row whose answer is not valid Unicode": 1})
+    with pytest.raises(BadInput, match="correct line 23"):
+        read(saved(tmp_path, "[" + ",\n".join([*items, '{"prompt" "C"}', *items]) + "]", "a.json"))

@@ -1,8 +1,13 @@
-"""Rows in JSON Lines, in an array, or as objects spread over lines. None is ever whole in memory."""
+"""Streams rows from JSON Lines, a JSON array, or objects spread over lines.
+
+Arrays are not left to `ijson`, which refuses a whole file for one NaN or raw tab, respells numbers (0.0000001 becomes
+1E-7), garbles a broken surrogate pair in silence, and quotes the user's data in an error that has no line number.
+"""
 
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, TextIO
 
 from packtrain.data.drop_stats import MAX_DEPTH, MAX_ROW, BadRow, too_deep, too_large
@@ -12,7 +17,7 @@ from packtrain.store.location import Location
 
 CHUNK = 1 << 20
 
-# An answer such as 1.50 stays as it was typed, and pandas writes NaN for an empty cell.
+# An answer such as 1.50 stays as it was typed, and Python writes NaN for an empty cell.
 _decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 _SPREAD = re.compile(r"\s*(\[|\{.*[\[{,]\s*\n\s+\S|\{\s*\n)")  # an array, or an object that its line leaves open
 _BETWEEN_ITEMS = re.compile(r"[\s,\[\]\ufeff]*")
@@ -22,7 +27,11 @@ def rows(file: Location) -> Iterator[Row]:
     with open_text(file) as text:
         spread = _SPREAD.match(text.read(4096))
     with open_text(file) as text:
-        yield from _items(text, file) if spread else _lines(text, file)
+        if not spread:
+            yield from _lines(text, file)
+            return
+        for number, (item, source) in enumerate(_items(text, file), 1):
+            yield _row(f"item {number}", item, source, file)
 
 
 def _lines(text: TextIO, file: Location) -> Iterator[Row]:
@@ -36,66 +45,42 @@ def _lines(text: TextIO, file: Location) -> Iterator[Row]:
                 raise too_deep(f"Line {number} of {file}") from None
 
 
-def _items(text: TextIO, file: Location) -> Iterator[Row]:
-    window = _Window(text, file)
-    number = 0
-    while window.skip_to_item():
-        number += 1
-        yield _row(f"item {number}", *window.take_item(), file)
-
-
-class _Window:
-    """The part of the text that is being read."""
-
-    def __init__(self, text: TextIO, file: Location) -> None:
-        self._text, self._file = text, file
-        self._buffer, self._at, self._lines_before, self._open_arrays = "", 0, 0, 0
-
-    def skip_to_item(self) -> bool:
-        while True:
-            between = _BETWEEN_ITEMS.match(self._buffer, self._at)
-            assert between
-            self._at = between.end()
-            self._open_arrays += between[0].count("[") - between[0].count("]")
-            if self._open_arrays > MAX_DEPTH:
-                raise too_deep(self._here())
-            if self._at < len(self._buffer):
-                return True
-            if not self._read_more():
-                if self._open_arrays:
-                    raise BadInput(f"{self._file} is not valid JSON (its brackets do not match): export it again.")
-                return False
-
-    def take_item(self) -> tuple[Any, str]:
-        while True:
+def _items(text: TextIO, file: Location) -> Iterator[tuple[Any, str]]:
+    """Yields each item and its JSON text, from a buffer that grows only while an item is cut short by its end."""
+    buffer = ""
+    at = lines_before = open_arrays = 0
+    for more in chain(iter(lambda: text.read(max(CHUNK, len(buffer) - at)), ""), [""]):
+        lines_before += buffer.count("\n", 0, at)
+        buffer = buffer[at:] + more
+        at = 0
+        while between := _BETWEEN_ITEMS.match(buffer, at):
+            at = between.end()
+            open_arrays += between[0].count("[") - between[0].count("]")
+            if open_arrays > MAX_DEPTH:
+                raise too_deep(_item_at(buffer, at, lines_before, file))
+            if at == len(buffer):
+                break
             try:
-                start = self._at
-                item, self._at = _decoder.raw_decode(self._buffer, start)
-                return item, self._buffer[start : self._at]
+                item, end = _decoder.raw_decode(buffer, at)
             except RecursionError:
-                raise too_deep(self._here()) from None
+                raise too_deep(_item_at(buffer, at, lines_before, file)) from None
             except json.JSONDecodeError as error:
-                self._read_past(error)
+                is_cut_short = error.msg.startswith("Unterminated") or len(buffer) - error.pos < 16
+                if is_cut_short and len(buffer) - at > MAX_ROW:
+                    raise too_large(_item_at(buffer, at, lines_before, file)) from None
+                if is_cut_short and more:
+                    break
+                line = lines_before + error.lineno
+                raise BadInput(f"{file} is not valid JSON ({error.msg}): correct line {line}.") from None
+            yield item, buffer[at:end]
+            at = end
+    if open_arrays:
+        raise BadInput(f"{file} is not valid JSON (its brackets do not match): export it again.")
 
-    def _read_past(self, error: json.JSONDecodeError) -> None:
-        """The item may only be cut short by the end of the window."""
-        line = self._lines_before + error.lineno
-        at_the_end = error.msg.startswith("Unterminated") or len(self._buffer) - error.pos < 16
-        if at_the_end and len(self._buffer) - self._at > MAX_ROW:
-            raise too_large(self._here())
-        if not (at_the_end and self._read_more()):
-            raise BadInput(f"{self._file} is not valid JSON ({error.msg}): correct line {line}.") from None
 
-    def _read_more(self) -> bool:
-        kept = self._buffer[self._at :]
-        more = self._text.read(max(CHUNK, len(kept)))
-        self._lines_before += self._buffer.count("\n", 0, self._at)
-        self._buffer, self._at = kept + more, 0
-        return bool(more)
-
-    def _here(self) -> str:
-        line = self._lines_before + self._buffer.count("\n", 0, self._at) + 1
-        return f"The item at line {line} of {self._file}"
+def _item_at(buffer: str, at: int, lines_before: int, file: Location) -> str:
+    line = lines_before + buffer.count("\n", 0, at) + 1
+    return f"The item at line {line} of {file}"
 
 
 def _row(place: str, item: Any, source: str, file: Location) -> Row:
