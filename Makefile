@@ -18,21 +18,26 @@ $(INSTALLED): pyproject.toml
 servers: .servers/.installed .servers/kfp-2.15
 
 .servers/.installed:
+	@echo "Installing the test servers into .servers"
 	micromamba create --yes --quiet --prefix $(CURDIR)/.servers --channel conda-forge \
 		kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd seaweedfs=4.18 kustomize argo-cli actionlint
 	touch $@
 
 # The schemas of the oldest KFP that packages must load on.
-.servers/kfp-2.15: | .servers/.installed
-	$(PYTHON) -m pip install --quiet --no-deps --target $@ kfp-pipeline-spec==2.15.0 kfp-kubernetes==2.15.0
+.servers/kfp-2.15: | .servers/.installed $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --target $@ kfp-pipeline-spec==2.15.0 kfp-kubernetes==2.15.0
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo_data.py build/demo
 	$(BIN)/packtrain run examples/demo.yaml --json > build/demo/run.json
 	$(BIN)/python examples/demo_result.py build/demo/run.json
 
+# Without the servers the other tests still run, and the last lines say what was skipped.
 # The models are tiny, so two processes of one thread each are faster than one of two.
 test: $(INSTALLED)
+	@if command -v micromamba >/dev/null; then \
+		$(MAKE) --silent servers || echo "The test servers could not be installed, so their tests cannot run."; \
+	fi
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(TEST)
 
 test-gpu: $(INSTALLED)

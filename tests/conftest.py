@@ -33,6 +33,7 @@ from packtrain_pipelines.submission import waiting
 from tests import servers, tiny
 from tests.servers.proxy import Proxy
 
+pytest_plugins = ["tests.skips"]
 collect_ignore = ["live"]  # `make test-live` runs those, against a cluster that it is given
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
