@@ -13,7 +13,7 @@ def links(page):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return [heading.lower().replace(" ", "-") for heading in headings]
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_links_between_pages_lead_somewhere():
@@ -26,6 +26,5 @@ def test_links_between_pages_lead_somewhere():
     assert not broken
 
 
-def test_the_index_lists_every_page():
-    index = ROOT / "docs/README.md"
-    assert {target for target, _ in links(index)} == set(PAGES) - {index}
+def test_the_readme_lists_every_page():
+    assert {target for target, _ in links(ROOT / "README.md")} >= set(PAGES)
