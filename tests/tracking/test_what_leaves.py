@@ -30,10 +30,10 @@ def test_samples_stay_in_the_store_unless_the_recipe_asks(tiny_recipe, tmp_path,
     assert not has_samples(json.dumps(notices) + "".join(capsys.readouterr()))
 
 
-def test_a_tracker_gets_a_real_steps_figures_and_one_that_lacks_its_address_fails_nothing(
+def test_a_tracker_gets_a_real_steps_metrics_and_one_that_lacks_its_address_fails_nothing(
     tiny_recipe, tmp_path, monkeypatch, capfd
 ):
-    monkeypatch.setattr(client, "SECONDS_TO_FINISH", 180)  # a limit that a busy machine could meet
+    monkeypatch.setattr(client, "FINISH_TIMEOUT_SECONDS", 180)  # a limit that a busy machine could meet
     recipe = load_recipe(str(tiny_recipe), assignments=["sft.max_steps=3", "trackers=[tensorboard, mlflow]"])
     plan = make_plan(recipe, Location.of(tmp_path))
     execute(plan, "prepare")

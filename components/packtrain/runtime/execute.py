@@ -15,7 +15,8 @@ from packtrain.store.backends.disk_full import naming_full_disk
 from packtrain.store.checkpoints import Checkpoints
 from packtrain.store.documents import Damaged
 from packtrain.store.versions import REPORT
-from packtrain.tracking.client import Log, Subject, tracking
+from packtrain.tracking.client import tracking
+from packtrain.tracking.spool import Log, RunInfo
 from packtrain.training.hooks import Hooks
 from packtrain.types import Metrics
 
@@ -95,5 +96,5 @@ def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
 
 def _tracking(plan: Plan, step: Step, scratch: Path, group: ProcessGroup) -> AbstractContextManager[Log]:
     settings = {key: value for key, value in plan.recipe.flat().items() if key != "data"}
-    subject = Subject(plan.recipe.name, plan.run, step.name, settings, plan.folder / "tensorboard" / step.name)
-    return tracking(plan.recipe.trackers if step.pool == "gpu" and group.leads else (), subject, scratch)
+    info = RunInfo(plan.recipe.name, plan.run, step.name, settings, str(plan.folder / "tensorboard" / step.name))
+    return tracking(plan.recipe.trackers if step.pool == "gpu" and group.leads else (), info, scratch)

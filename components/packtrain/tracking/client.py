@@ -1,6 +1,6 @@
-"""Sending a step's numbers to TensorBoard, MLflow and Weights & Biases, none of which can fail it or hold it up.
+"""Logs a step's metrics to TensorBoard, MLflow and Weights & Biases, none of which can fail or block the step.
 
-The step only appends to a local journal. A process of its own, `courier.py`, reads that and talks to the trackers.
+The step only appends to a local spool file. A separate process, `uploader.py`, reads it and calls the trackers' SDKs.
 """
 
 import json
@@ -9,110 +9,80 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from packtrain.errors import first_line
 from packtrain.progress import say
-from packtrain.store.location import Location
 from packtrain.tracking import spool
 
-SECONDS_BETWEEN_TRIES = 60.0  # also between uploads of event files
-SECONDS_TO_FINISH = 25.0
-SECONDS_TO_FAIL = 10.0  # someone has pressed Ctrl-C, or the pod is about to be killed
-
-Log = Callable[[Mapping[str, float], int], None]  # numbers and the optimizer step; it never blocks and never raises
-
-
-@dataclass(frozen=True)
-class Subject:
-    model: str  # the recipe's name: the project or experiment
-    run: str
-    step: str
-    settings: Mapping[str, object]  # flat recipe keys, as hyperparameters
-    tensorboard: Location  # the folder for this step's event files
+SYNC_INTERVAL_SECONDS = 60.0  # between retries, and between uploads of event files
+FINISH_TIMEOUT_SECONDS = 25.0
+ABORT_TIMEOUT_SECONDS = 10.0  # someone has pressed Ctrl-C, or the pod is about to be killed
 
 
 @contextmanager
-def tracking(names: Sequence[str], subject: Subject, scratch: Path) -> Iterator[Log]:
+def tracking(trackers: Sequence[str], info: spool.RunInfo, scratch: Path) -> Iterator[spool.Log]:
     with ExitStack() as stack:
-        log: Log = _ignore
-        if names:
+        log: spool.Log = _ignore
+        if trackers:
             try:
                 folder = Path(tempfile.mkdtemp(prefix="tracking-", dir=scratch))
-                log = stack.enter_context(spool.writing(folder, _heading(names, subject)))
-                stack.enter_context(_courier(names, folder))
+                log = stack.enter_context(spool.writer(folder, info))
+                stack.enter_context(_uploader(list(dict.fromkeys(trackers)), folder))
             except (OSError, RuntimeError) as error:  # no room for a file, a process or a thread
                 say(f"Warning: the trackers cannot start ({first_line(error)}). The step goes on without them.")
         yield log
 
 
-def _ignore(numbers: Mapping[str, float], step: int) -> None:
+def _ignore(_metrics: object, _step: int) -> None:
     pass
 
 
-def _heading(names: Sequence[str], subject: Subject) -> spool.Heading:
-    return spool.Heading(
-        trackers=list(dict.fromkeys(names)),
-        model=subject.model,
-        run=subject.run,
-        step=subject.step,
-        settings={key: _scalar(value) for key, value in subject.settings.items()},
-        tensorboard=str(subject.tensorboard),
-        seconds_between_tries=SECONDS_BETWEEN_TRIES,
-    )
-
-
-def _scalar(value: object) -> str | float:
-    return value if isinstance(value, str | int | float) else json.dumps(value, default=str)
-
-
 @contextmanager
-def _courier(names: Sequence[str], folder: Path) -> Iterator[None]:
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "packtrain.tracking.uploader", folder],
+def _uploader(trackers: Sequence[str], folder: Path) -> Iterator[None]:
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "packtrain.tracking.uploader", folder, str(SYNC_INTERVAL_SECONDS), *trackers],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,  # the libraries' messages may quote a password
+        stderr=subprocess.DEVNULL,  # the SDKs' messages may quote a password
         bufsize=0,
-        start_new_session=True,  # out of reach of Ctrl-C, so that it lives to mark the step as failed
-    )
-    unheard = dict.fromkeys(names)
-    listener = threading.Thread(target=_listen, args=(process, unheard), daemon=True)
-    with process:
+        start_new_session=True,  # out of reach of Ctrl-C, so that it lives to mark the run as failed
+    ) as process:
+        pending = list(trackers)
+        listener = threading.Thread(target=_read_reports, args=(process, pending), daemon=True)
         succeeded = False
         try:
             listener.start()
             yield
             succeeded = True
         finally:
-            _end(process, succeeded)
+            _stop(process, succeeded)
             listener.join()
             late = process.returncode == -signal.SIGKILL
-            for name in unheard:
+            for name in pending:
                 _warn(name, "it did not finish in time" if late else f"its process ended with {process.returncode}")
 
 
-def _listen(process: subprocess.Popen[bytes], unheard: dict[str, None]) -> None:
-    """Only the first word of each tracker counts: what went wrong, or that it has finished."""
+def _read_reports(process: subprocess.Popen[bytes], pending: list[str]) -> None:
+    """Act on each tracker's first report only: its problem, or that it has finished."""
     assert process.stdout
     for line in process.stdout:
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError):
             name, problem = json.loads(line)
-            del unheard[name]
+            pending.remove(name)
             if problem:
                 _warn(name, problem)
 
 
-def _end(process: subprocess.Popen[bytes], succeeded: bool) -> None:
+def _stop(process: subprocess.Popen[bytes], succeeded: bool) -> None:
     assert process.stdin
     try:
-        with suppress(OSError), process.stdin:  # it has ended already
+        with suppress(OSError), process.stdin:  # it has exited already
             process.stdin.write(spool.SUCCEEDED if succeeded else b"")
         with suppress(subprocess.TimeoutExpired):
-            process.wait(SECONDS_TO_FINISH if succeeded else SECONDS_TO_FAIL)
+            process.wait(FINISH_TIMEOUT_SECONDS if succeeded else ABORT_TIMEOUT_SECONDS)
     finally:
         process.kill()
         process.wait()

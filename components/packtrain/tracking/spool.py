@@ -1,4 +1,4 @@
-"""The file through which a step's numbers reach its trackers: a heading, then a line of JSON for each entry.
+"""The JSON Lines file that buffers a step's metrics for the uploader: a `RunInfo`, then a `LogEntry` a line.
 
 Unlike a pipe it never fills, so a tracker that comes back after an outage has missed nothing.
 """
@@ -9,60 +9,61 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from numbers import Real
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-SUCCEEDED = b"succeeded"  # the step's last word on the courier's stdin; a step that was killed says nothing
+SUCCEEDED = b"succeeded"  # sent on the uploader's stdin; a step that fails or is killed sends nothing
+_FILE = "metrics.jsonl"
 
-_NAME = "journal.jsonl"
+Log = Callable[[Mapping[str, float], int], None]  # takes metrics and the optimizer step; never blocks or raises
 
 
-class Heading(NamedTuple):
-    trackers: list[str]
-    model: str
+class RunInfo(NamedTuple):
+    """A tracker's run, which is one step of a pipeline run."""
+
+    project: str  # the recipe's name; MLflow calls it an experiment
     run: str
     step: str
-    settings: dict[str, str | float]
-    tensorboard: str
-    seconds_between_tries: float
+    hparams: Mapping[str, Any]
+    tensorboard_uri: str  # the folder for this step's event files
 
     @property
-    def title(self) -> str:
+    def name(self) -> str:
         return f"{self.run}/{self.step}"
 
 
-class Entry(NamedTuple):
-    numbers: dict[str, float]
+class LogEntry(NamedTuple):
+    metrics: dict[str, float]
     step: int
     time: float
 
 
 @contextmanager
-def writing(folder: Path, heading: Heading) -> Iterator[Callable[[Mapping[str, float], int], None]]:
-    with (folder / _NAME).open("wb", buffering=0) as stream:
-        stream.write(_line(heading))
+def writer(folder: Path, info: RunInfo) -> Iterator[Log]:
+    hparams = {
+        key: value if isinstance(value, str | int | float) else json.dumps(value, default=str)
+        for key, value in info.hparams.items()
+    }
+    with (folder / _FILE).open("wb", buffering=0) as stream:
+        stream.write(json.dumps(info._replace(hparams=hparams)).encode() + b"\n")
 
-        def append(numbers: Mapping[str, float], step: int) -> None:
+        def log(metrics: Mapping[str, float], step: int) -> None:
             with suppress(Exception):  # such as a full disk
-                kept = {name: float(value) for name, value in numbers.items() if isinstance(value, Real)}
-                stream.write(_line(Entry(kept, int(step), time.time())))
+                scalars = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
+                stream.write(json.dumps(LogEntry(scalars, int(step), time.time())).encode() + b"\n")
 
-        yield append
-
-
-def _line(content: Heading | Entry) -> bytes:
-    return json.dumps(content).encode() + b"\n"
+        yield log
 
 
 class Reader:
     def __init__(self, folder: Path) -> None:
-        self._stream = (folder / _NAME).open("rb")
-        self.heading = Heading(*json.loads(self._stream.readline()))
+        self._stream = (folder / _FILE).open("rb")
+        self.info = RunInfo(*json.loads(self._stream.readline()))
         self._position = self._stream.tell()
 
-    def unread(self) -> Iterator[Entry]:
-        """An entry counts as read once the next is asked for, so one whose delivery raised comes again."""
+    def unread(self) -> Iterator[LogEntry]:
+        """Yield the new entries. One counts as read once the next is asked for, so a failed upload is retried."""
         self._stream.seek(self._position)
         while (line := self._stream.readline()).endswith(b"\n"):
-            with suppress(json.JSONDecodeError):  # a full disk cut it short
-                yield Entry(*json.loads(line))
+            with suppress(json.JSONDecodeError):  # truncated by a full disk
+                yield LogEntry(*json.loads(line))
             self._position += len(line)

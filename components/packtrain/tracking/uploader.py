@@ -1,4 +1,4 @@
-"""The process that carries a step's journal to its trackers, with a thread for each, so that one may hang alone.
+"""The process that uploads a step's spooled metrics. Each tracker has a thread, so one that hangs blocks no other.
 
 Its stdin closes when the step ends or dies. On stdout it reports `[tracker, problem]`, with null for one that is done.
 """
@@ -9,74 +9,73 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from packtrain.errors import Failure
 from packtrain.tracking import spool
-from packtrain.tracking.backends import DESTINATIONS, Destination, prepare_libraries
+from packtrain.tracking.backends import TRACKERS, Tracker
 
-SECONDS_BETWEEN_READS = 1.0
-SECONDS_TO_LINGER = 30.0  # a step that is alive kills this process sooner
-
-Report = Callable[[str, str | None], None]
+POLL_SECONDS = 1.0
+SHUTDOWN_TIMEOUT_SECONDS = 30.0  # for when the step has died: a live one kills this process sooner
 
 
-class Ending(threading.Event):
-    succeeded = False
+class Uploader:
+    def __init__(self, folder: Path, sync_interval: float) -> None:
+        self._folder = folder
+        self._sync_interval = sync_interval
+        self._step_ended = threading.Event()
+        self._step_succeeded = False
+        self._reports = os.dup(1)
+        os.dup2(2, 1)  # what the SDKs print must not mix with the reports
+
+    def run(self, names: list[str]) -> None:
+        threads = []
+        for name in names:
+            reader = spool.Reader(self._folder)
+            try:
+                tracker = TRACKERS[name](reader.info, self._folder)
+            except Exception as error:
+                self._report(name, _describe(error, "check its installation"))
+                continue
+            threads.append(threading.Thread(target=self._upload, args=(name, tracker, reader)))
+        for thread in threads:  # only now, since threads that import the same modules can deadlock
+            thread.start()
+        self._step_succeeded = bool(threads) and sys.stdin.buffer.read() == spool.SUCCEEDED
+        self._step_ended.set()
+        deadline = time.monotonic() + SHUTDOWN_TIMEOUT_SECONDS
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
+
+    def _upload(self, name: str, tracker: Tracker, reader: spool.Reader) -> None:
+        started = last_try = False
+        next_sync = time.monotonic()
+        while not last_try:
+            last_try = self._step_ended.is_set()
+            try:
+                if not started:
+                    tracker.start()
+                    started = True
+                for entry in reader.unread():
+                    tracker.log(entry)
+                if last_try:
+                    tracker.finish(self._step_succeeded)
+                    self._report(name, None)
+                elif time.monotonic() >= next_sync:
+                    tracker.sync()
+                    next_sync = time.monotonic() + self._sync_interval
+                self._step_ended.wait(POLL_SECONDS)
+            except Exception as error:
+                self._report(name, _describe(error, tracker.advice))
+                self._step_ended.wait(self._sync_interval)
+
+    def _report(self, name: str, problem: str | None) -> None:
+        with suppress(OSError):  # the step is dead
+            os.write(self._reports, json.dumps([name, problem]).encode() + b"\n")
 
 
-def main(folder: Path) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # W&B's Stop button sends it, and would end the other trackers too
-    report, ending = _take_stdout(), Ending()
-    prepare_libraries()
-    threads = []
-    for name in spool.Reader(folder).heading.trackers:
-        reader = spool.Reader(folder)
-        try:
-            destination = DESTINATIONS[name](reader.heading, folder)
-        except Exception as error:
-            report(name, _explain(error, "check its installation"))
-            continue
-        threads.append(threading.Thread(target=_deliver, args=(name, destination, reader, ending, report)))
-    for thread in threads:  # only now, since threads that import the same modules can deadlock
-        thread.start()
-    if threads:
-        _await_end(ending, threads)
-
-
-def _await_end(ending: Ending, threads: list[threading.Thread]) -> None:
-    ending.succeeded = sys.stdin.buffer.read() == spool.SUCCEEDED
-    ending.set()
-    deadline = time.monotonic() + SECONDS_TO_LINGER
-    for thread in threads:
-        thread.join(deadline - time.monotonic())
-
-
-def _deliver(name: str, destination: Destination, reader: spool.Reader, ending: Ending, report: Report) -> None:
-    started = last_try = False
-    while not last_try:
-        last_try, pause = ending.is_set(), SECONDS_BETWEEN_READS
-        try:
-            if not started:
-                destination.start()
-                started = True
-            for entry in reader.unread():
-                destination.log(entry)
-            if last_try:
-                destination.finish(ending.succeeded)
-                report(name, None)
-            else:
-                destination.refresh()
-        except Exception as error:
-            report(name, _explain(error, destination.advice))
-            pause = reader.heading.seconds_between_tries
-        ending.wait(pause)
-
-
-def _explain(error: BaseException, advice: str) -> str:
-    """Never in a library's words, which may quote an address with its password, or a key."""
+def _describe(error: BaseException, advice: str) -> str:
+    """Describe an error without an SDK's message, which may quote a password or a key."""
     if isinstance(error, Failure):
         return str(error).rstrip(".")
     while cause := error.__cause__ or error.__context__:
@@ -84,18 +83,8 @@ def _explain(error: BaseException, advice: str) -> str:
     return f"{advice} ({type(error).__name__})"
 
 
-def _take_stdout() -> Report:
-    """What the libraries print then goes the way of stderr."""
-    descriptor = os.dup(1)
-    os.dup2(2, 1)
-
-    def report(name: str, problem: str | None) -> None:
-        with suppress(OSError):  # the step is dead
-            os.write(descriptor, json.dumps([name, problem]).encode() + b"\n")
-
-    return report
-
-
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
-    os._exit(0)  # the libraries' exit handlers would wait for their servers
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # W&B's Stop button sends it, and would end the other trackers too
+    sys.modules["torch"] = None  # type: ignore[assignment]  # tensorboardX would import it, for nothing
+    Uploader(Path(sys.argv[1]), float(sys.argv[2])).run(sys.argv[3:])
+    os._exit(0)  # the SDKs' exit handlers would wait for their servers

@@ -1,4 +1,4 @@
-"""Posting a notice to the user's webhook. Its URL is a secret, and a webhook that is down fails nothing."""
+"""Posts a notification to the user's webhook. Its URL is a secret, and a webhook that is down fails nothing."""
 
 import os
 import threading
@@ -7,42 +7,39 @@ import time
 from packtrain.progress import say, waiting
 
 VARIABLE = "PACKTRAIN_WEBHOOK"
-PAUSES = (2.0, 8.0)  # seconds between tries
+BACKOFF_SECONDS = (2.0, 8.0)
 TIMEOUT_SECONDS = 10.0
-PATIENCE_SECONDS = 45.0  # for all the tries: a reply that trickles in trips no timeout
+TOTAL_TIMEOUT_SECONDS = 45.0  # for all the tries: a response that trickles in trips no other timeout
 
 
-def send(notice: dict[str, object]) -> None:
+def send(payload: dict[str, object]) -> None:
     if not (url := os.environ.get(VARIABLE, "").strip()):
         return
-    faults: list[str | None] = []
-    sender = threading.Thread(target=lambda: faults.append(_deliver(url, notice)), daemon=True)
+    problems: list[str | None] = []
+    sender = threading.Thread(target=lambda: problems.append(_post_with_retries(url, payload)), daemon=True)
     sender.start()
     with waiting("the webhook"):
-        sender.join(PATIENCE_SECONDS)
-    if fault := faults[0] if faults else "it did not answer":
-        say(f"Warning: the webhook in {VARIABLE} was not told ({fault}).")
+        sender.join(TOTAL_TIMEOUT_SECONDS)
+    if problem := problems[0] if problems else "it did not answer":
+        say(f"Warning: the webhook in {VARIABLE} was not notified ({problem}).")
 
 
-def _deliver(url: str, notice: dict[str, object]) -> str | None:
-    fault, may_pass = _post(url, notice)
-    for pause in PAUSES:
-        if fault and may_pass:
-            time.sleep(pause)
-            fault, may_pass = _post(url, notice)
-    return fault
+def _post_with_retries(url: str, payload: dict[str, object]) -> str | None:
+    """Return what went wrong on the last try, or None on success."""
+    import requests  # slow to import, and most runs have no webhook
 
-
-def _post(url: str, notice: dict[str, object]) -> tuple[str | None, bool]:
-    """What went wrong, and whether another try could go better."""
-    import requests  # only a run that has a webhook need wait for it
-
-    try:
-        # A redirect would be followed with a GET, which loses the notice and looks like success.
-        with requests.post(url, json=notice, timeout=TIMEOUT_SECONDS, allow_redirects=False, stream=True) as reply:
-            status = reply.status_code
-    except ValueError:
-        return "it is no http or https URL", False
-    except requests.RequestException as error:  # its message would repeat the URL
-        return type(error).__name__, True
-    return None if status < 300 else f"status {status}", status == 429 or status >= 500
+    for backoff in (0, *BACKOFF_SECONDS):
+        time.sleep(backoff)
+        try:
+            # A redirect would be followed with a GET, which drops the payload and looks like success.
+            with requests.post(url, json=payload, timeout=TIMEOUT_SECONDS, allow_redirects=False, stream=True) as reply:
+                status = reply.status_code
+        except ValueError:
+            return "it is no http or https URL"
+        except requests.RequestException as error:
+            problem: str | None = type(error).__name__  # its message would repeat the URL
+            continue
+        problem = None if status < 300 else f"status {status}"
+        if status != 429 and status < 500:
+            break
+    return problem
