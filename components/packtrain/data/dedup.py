@@ -1,4 +1,4 @@
-"""All that the sources have for each prompt, brought together on disk."""
+"""Deduplicates the sources' records and groups them by prompt, with an external sort."""
 
 import hashlib
 import unicodedata
@@ -18,20 +18,20 @@ from packtrain.errors import BadInput
 from packtrain.progress import progress
 from packtrain.types import under
 
-ROWS_BETWEEN_NOTES = 4096
+PROGRESS_EVERY = 4096
 
-# A record's path is its turns' digests. Sorting by it brings equal prompts together, and a conversation's turns one
-# after another. The first turn is there twice: at the start however it is typed, and at the end as it is, with the
-# system prompt. A claim's path is the start of the paths that it applies to, and so comes just before them.
+# A record's path, its sort key, is its turns' digests. Sorting brings equal prompts together, and a conversation's
+# turns one after another. The first turn is there twice: normalized at the start, and exact at the end, with the system
+# prompt. A reservation's path is a prefix of the paths that it applies to, and so sorts just before them.
 _DIGEST = 12
 _NEXT_TURN, _NO_MORE_TURNS, _DOCUMENT = b"\2", b"\1", b"\0"
 
-Claim = Literal["evaluate", "judge", "held-out"]
-Entry = tuple[int, Record | Claim]  # with the number of its feed
+Reservation = Literal["evaluate", "judge", "held-out"]
+Entry = tuple[int, Record | Reservation]  # with the number of its file
 
 
 class DataFile(NamedTuple):
-    """A file, and what the recipe says of it. Files of one source share their `source` object, and so its limit."""
+    """Files of one source share their `source` object, and so its limit."""
 
     reader: Reader
     source: Source
@@ -40,7 +40,7 @@ class DataFile(NamedTuple):
 
 @dataclass(slots=True)
 class MergedRecord:
-    """What the sources with the same `use` have for a prompt, on one side of the split."""
+    """Holds what the sources with the same `use` have for a prompt, on one side of the split."""
 
     record: Record
     uses: Uses
@@ -55,7 +55,7 @@ class MergedRecord:
 class PromptGroup(NamedTuple):
     path: bytes
     parts: list[MergedRecord]
-    reserved_for: set[Claim]
+    reserved_for: set[Reservation]
 
     @property
     def conversation(self) -> bytes:
@@ -63,10 +63,11 @@ class PromptGroup(NamedTuple):
 
 
 class Deduplicator:
-    """Counts as it goes, with what several sources have counted once."""
+    """Yields each distinct prompt once, and counts what it keeps and drops."""
 
-    def __init__(self, feeds: Sequence[DataFile], system: str | None = None) -> None:
-        self._feeds, self._system = feeds, system
+    def __init__(self, files: Sequence[DataFile], system: str | None = None) -> None:
+        self._files = files
+        self._system = system
         self._scores: defaultdict[int, list[float]] = defaultdict(lambda: [0.0, 0])  # source's id → sum and number
         self._tested_groups: set[bytes] = set()
         self.drop_stats = DropStats()
@@ -76,45 +77,45 @@ class Deduplicator:
     def __iter__(self) -> Iterator[PromptGroup]:
         with ExternalSort[Entry]() as entries:
             self._read(entries)
-            claims: list[tuple[bytes, Claim]] = []
+            reservations: list[tuple[bytes, Reservation]] = []
             with progress("preparing", entries.count) as advance:
                 for path, group in entries.groups():
-                    claims = [claim for claim in claims if path.startswith(claim[0])]
+                    reservations = [each for each in reservations if path.startswith(each[0])]
                     parts, made, count = self._merge(group)
-                    claims += [(path, claim) for claim in made]
+                    reservations += [(path, each) for each in made]
                     if parts:
-                        yield PromptGroup(path, parts, {claim for _, claim in claims})
+                        yield PromptGroup(path, parts, {each for _, each in reservations})
                     advance(count, "")
 
     def remarks(self) -> Iterator[str]:
-        """What was decided for the user, once all is read."""
-        for source in {id(feed.source): feed.source for feed in self._feeds}.values():
+        """Says what was decided for the user, once all is read."""
+        for source in {id(file.source): file.source for file in self._files}.values():
             if source.min_score is None and id(source) in self._scores:
                 yield f"{source.uri} has no `min_score`: its mean, {self._min_score(source):.3g}, stands for one."
 
     def _read(self, entries: ExternalSort[Entry]) -> None:
-        limits = {id(feed.source): RowLimit(feed.source.limit) for feed in self._feeds}
-        with progress("reading (files)", len(self._feeds)) as advance:
-            for number, feed in enumerate(self._feeds):
-                if (limit := limits[id(feed.source)]).left:
-                    stats = FileStats(self.drop_stats, str(feed.reader.file))
-                    for record in feed.reader.read(stats, limit):
+        limits = {id(file.source): RowLimit(file.source.limit) for file in self._files}
+        with progress("reading (files)", len(self._files)) as advance:
+            for number, file in enumerate(self._files):
+                if (limit := limits[id(file.source)]).left:
+                    stats = FileStats(self.drop_stats, str(file.reader.file))
+                    for record in file.reader.read(stats, limit):
                         self._add(entries, number, record)
-                        if entries.count % ROWS_BETWEEN_NOTES == 0:
-                            advance(0, f"{feed.reader.file.name}: {stats.rows:,} rows")
+                        if entries.count % PROGRESS_EVERY == 0:
+                            advance(0, f"{file.reader.file.name}: {stats.rows:,} rows")
                     stats.check()
-                    self.files_read.append(feed)
+                    self.files_read.append(file)
                 advance(1, "")
 
     def _add(self, entries: ExternalSort[Entry], number: int, record: Record) -> None:
-        _, source, uses = self._feeds[number]
+        _, source, uses = self._files[number]
         if isinstance(record, Question):
             record.prompt = under(self._system, record.prompt)
             for rating in record.ratings:
                 if rating.kind == "score":
                     self._scores[id(source)][0] += rating.value
                     self._scores[id(source)][1] += 1
-        turns, spelling = _path(record)
+        turns, spelling = _sort_key(record)
         entries.add(turns + spelling, (number, record))
         if uses == TEST_SET and source.group:
             self._tested_groups.add(record.key)
@@ -123,33 +124,36 @@ class Deduplicator:
         if uses != TEST_SET and is_held_out(record.key):
             entries.add(turns, (number, "held-out"))
 
-    def _merge(self, entries: Iterable[Entry]) -> tuple[list[MergedRecord], set[Claim], int]:
-        """A path's records or its claims, and how many entries they were."""
+    def _merge(self, entries: Iterable[Entry]) -> tuple[list[MergedRecord], set[Reservation], int]:
+        """Returns a path's merged records or its reservations, and the number of its entries."""
         parts: dict[tuple[Uses, bool], MergedRecord] = {}
-        claims: set[Claim] = set()
+        reservations: set[Reservation] = set()
         seen: set[object] = set()
         count = size = 0
         for number, record in entries:
             count += 1
             if isinstance(record, str):
-                claims.add(record)
+                reservations.add(record)
                 continue
-            feed = self._feeds[number]
+            file = self._files[number]
             if record.key in self._tested_groups:
-                claims.add("evaluate")
+                reservations.add("evaluate")
             if isinstance(record, Question):
-                self._set_min_score(record, feed.source)
+                self._set_min_score(record, file.source)
                 if (size := size + sum(len(answer) + 100 for answer in record.answers if answer not in seen)) > MAX_ROW:
-                    raise _too_many_answers(feed)
+                    raise BadInput(
+                        f"One prompt in {file.reader.file} has over {MAX_ROW_MIB} MiB of answers, the most that a "
+                        "question may: give its rows prompts that differ, or a `limit`."
+                    )
             self._count_row(record, seen)
-            new = MergedRecord(record, feed.uses, feed.source.weight or 1)
-            if (side := (feed.uses, is_held_out(record.key))) in parts:
+            new = MergedRecord(record, file.uses, file.source.weight or 1)
+            if (side := (file.uses, is_held_out(record.key))) in parts:
                 parts[side].absorb(new)
             else:
                 parts[side] = new
         if parts:
-            self._settle(list(parts.values()))
-        return list(parts.values()), claims, count
+            self._rank_and_count(list(parts.values()))
+        return list(parts.values()), reservations, count
 
     def _min_score(self, source: Source) -> float:
         total, count = self._scores[id(source)]
@@ -163,18 +167,19 @@ class Deduplicator:
 
     def _count_row(self, record: Record, seen: set[object]) -> None:
         if isinstance(record, Passage):
-            facts: set[object] = {None}
-            rows, part = int(record.last), "duplicate part of a document"
+            content: set[object] = {None}
+            rows = int(record.last)
         else:
-            facts = {None, *record.answers, *record.pairs, *record.ratings, *((each,) for each in record.approved)}
-            rows, part = record.rows, "duplicate turn of a conversation"
-        if facts <= seen:
-            self.drop_stats.drop("duplicate row" if rows else part)
+            content = {None, *record.answers, *record.pairs, *record.ratings, *((each,) for each in record.approved)}
+            rows = record.rows
+        if content <= seen:
+            part = "part of a document" if isinstance(record, Passage) else "turn of a conversation"
+            self.drop_stats.drop("duplicate row" if rows else f"duplicate {part}")
         else:
             self.counts["rows"] += rows
-            seen |= facts
+            seen |= content
 
-    def _settle(self, parts: Sequence[MergedRecord]) -> None:
+    def _rank_and_count(self, parts: Sequence[MergedRecord]) -> None:
         if isinstance(parts[0].record, Passage):
             self.counts["documents"] += parts[0].record.last
             return
@@ -188,8 +193,8 @@ class Deduplicator:
         self.counts["contradictory_pairs"] += sum((worse, better) in pairs for better, worse in pairs)
 
 
-def _path(record: Record) -> tuple[bytes, bytes]:
-    """Its turns, and how the first is spelt."""
+def _sort_key(record: Record) -> tuple[bytes, bytes]:
+    """Returns the digests of its turns, and that of the first one's exact spelling."""
     if isinstance(record, Passage):
         return _digest(record.text) + _DOCUMENT, b"\0"
     first, *later = without_system(record.prompt)
@@ -200,10 +205,3 @@ def _path(record: Record) -> tuple[bytes, bytes]:
 
 def _digest(text: str) -> bytes:
     return hashlib.sha256(unicodedata.normalize("NFC", text).encode()).digest()[:_DIGEST]
-
-
-def _too_many_answers(feed: DataFile) -> BadInput:
-    return BadInput(
-        f"One prompt in {feed.reader.file} has over {MAX_ROW_MIB} MiB of answers, the most that a question may: "
-        "give its rows prompts that differ, or a `limit`."
-    )

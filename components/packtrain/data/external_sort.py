@@ -1,4 +1,4 @@
-"""Grouping more values than memory holds."""
+"""Groups by key more values than memory holds."""
 
 import errno
 import os
@@ -15,10 +15,11 @@ Value = TypeVar("Value")
 
 
 class ExternalSort(Generic[Value]):
-    """A database with no name lies in TMPDIR, and is gone when it is closed or the process is killed."""
+    """Uses an unnamed SQLite database, which lies in TMPDIR and is gone when it is closed or the process is killed."""
 
     def __enter__(self) -> Self:
-        self._database, self.count = sqlite3.connect(""), 0
+        self.count = 0
+        self._database = sqlite3.connect("")
         self._database.executescript(
             f"PRAGMA page_size = 32768; PRAGMA cache_size = -{MEMORY_KIB}; PRAGMA temp_store = FILE;"
             "PRAGMA journal_mode = OFF; CREATE TABLE entries (key BLOB, value BLOB)"
@@ -35,7 +36,7 @@ class ExternalSort(Generic[Value]):
         self.count += 1
 
     def groups(self) -> Iterator[tuple[bytes, Iterator[Value]]]:
-        """In the order of the keys, and each key's values as they were added."""
+        """Yields the keys in order, and each key's values as they were added."""
         # With no index SQLite merges sorted runs, and so reads the disk in order.
         entries = self._database.execute("SELECT key, value FROM entries ORDER BY key, rowid")
         for key, group in groupby(entries, itemgetter(0)):

@@ -1,4 +1,4 @@
-"""Which questions a model has trained on, so that it is never tested on them."""
+"""Records which questions a model has trained on, so that it is never tested on them."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ KEYS_AT_ONCE = 1 << 21
 
 
 def entry(identity: bytes, key: bytes) -> bytes:
-    """Eight bytes for the prompt and eight for its conversation or group. A collision only costs the test a prompt."""
+    """Takes 8 bytes for the prompt and 8 for its conversation or group. A collision only costs the test a prompt."""
     return identity[:8] + key[:8]
 
 

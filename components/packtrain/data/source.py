@@ -18,8 +18,7 @@ from packtrain.data.formats.spec import Format, MappedRow
 from packtrain.data.formats.stackexchange import DUMP
 from packtrain.data.formats.text import TEXT
 from packtrain.data.readers import csv_rows, json_rows, parquet_rows, posts_xml
-from packtrain.data.readers.detect import Container, container_of
-from packtrain.data.readers.streams import Row, posts_in_7z, suffix
+from packtrain.data.readers.streams import FileType, Row, file_type
 from packtrain.data.records import Record
 from packtrain.errors import BadInput
 from packtrain.store.location import Location
@@ -93,28 +92,28 @@ def about_fields(reader: Reader) -> Iterator[str]:
 def make_reader(file: Location, source: Source) -> Reader:
     """Reads only the start of the file, and refuses a file of which nothing can be used."""
     given = get_format(source.format) if source.format else None
-    container = container_of(file)
+    kind = file_type(file)
     columns = Columns(source.columns if isinstance(source.columns, dict) else {}, source.group)
-    if container == "posts":
+    if kind == "posts":
         if source.columns or source.group or given not in (None, DUMP):
             raise BadInput(
                 f"{file} is read as a Stack Exchange dump: take `format`, `columns` and `group` off its source."
             )
-        _check_dump(file)
+        posts_xml.check(file)
         return Reader(file, DUMP, partial(posts_xml.rows, file), columns)
-    if container == "text" and not source.columns:
+    if kind == "text" and not source.columns:
         format = given or TEXT
-        if format.plain_text and (given or not _is_table(file, columns)):
+        if format.plain_text and (given or not csv_rows.is_table(file, columns.count_known)):
             if source.group:
                 raise BadInput(
                     f"{file} is plain text, which has no field `{source.group}`: take `group` off its source."
                 )
             return Reader(file, format, partial(format.plain_text, file), columns)
-    rows, first_rows = _rows(file, container, source, columns)
+    rows, first_rows = _rows(file, kind, source, columns)
     first = list(islice(first_rows(), PREVIEW_ROWS))
     if not (fields := [row.fields for row in first if not row.problem]):
-        raise BadInput(f"{file} has no rows to read{_why_none(container, first)}.")
-    preview = Preview(fields, columns, str(file), is_table=container in ("table", "text"))
+        raise BadInput(f"{file} has no rows to read{_why_none(kind, first)}.")
+    preview = Preview(fields, columns, str(file), is_table=kind in ("table", "text"))
     format = preview.choose(FORMATS, given)
     reader = Reader(file, format, rows, columns, not given, preview.fields_read(format), preview.ignored(format))
     stats = FileStats(DropStats(), str(file))
@@ -123,29 +122,16 @@ def make_reader(file: Location, source: Source) -> Reader:
     return reader
 
 
-def _check_dump(file: Location) -> None:
-    if suffix(file) == ".7z":
-        posts_in_7z(file)
-    elif (first := next(posts_xml.rows(file), None)) is None:
-        raise BadInput(f"{file} is XML with no <row> of posts: give a Stack Exchange site's Posts.xml.")
-    elif "PostTypeId" not in first.fields:
-        raise BadInput(f"{file} is XML but not a dump's posts: give the site's Posts.xml.")
-
-
-def _is_table(file: Location, columns: Columns) -> bool:
-    return csv_rows.is_tabbed(file) or csv_rows.has_header(file, columns.count_known)
-
-
-def _rows(file: Location, container: Container, source: Source, columns: Columns) -> tuple[Rows, Rows]:
-    """All of them, and a quicker way to the first few."""
+def _rows(file: Location, kind: FileType, source: Source, columns: Columns) -> tuple[Rows, Rows]:
+    """Returns how to read all the rows, and a quicker way to the first few."""
     names = source.columns if isinstance(source.columns, tuple) else None
-    if container in ("json", "parquet"):
+    if kind in ("json", "parquet"):
         if names:
             raise BadInput(f"{file} names its own fields: write `columns` as {{ROLE: FIELD, ...}}, not as a list.")
-        rows = partial(json_rows.rows if container == "json" else parquet_rows.rows, file)
+        rows = partial(json_rows.rows if kind == "json" else parquet_rows.rows, file)
         return rows, rows
-    table = csv_rows.survey(file, columns.count_known, names)
-    _check_header(table, columns, is_text=container == "text")
+    table = csv_rows.sniff(file, columns.count_known, names)
+    _check_header(table, columns, is_text=kind == "text")
     return table.rows, partial(table.rows, within=20 * PREVIEW_ROWS)
 
 
@@ -153,17 +139,18 @@ def _check_header(table: csv_rows.Table, columns: Columns, is_text: bool) -> Non
     if table.header is None:
         names = {1: "text", 2: "prompt, answer", 3: "prompt, chosen, rejected"}.get(table.width)
         example = "text, label" if table.ends_in_a_number else names or "prompt, answer" + ", other" * (table.width - 2)
+        width = "1 column" if table.width == 1 else f"{table.width} columns"
+        otherwise = ", or set `format: text` if it is one document" if is_text else ""
         raise BadInput(
-            f"{table.file} is a table of {table.width} column{'s' * (table.width > 1)} with no header: name them in "
-            f"its source, as in `columns: [{example}]`{', or set `format: text` if it is one document' * is_text}."
+            f"{table.file} is a table of {width} with no header: name them in its source, "
+            f"as in `columns: [{example}]`{otherwise}."
         )
-    names_used = [plain_name(name) for name in columns.among(table.header).values()]
-    for name in names_used:
+    for name in map(plain_name, columns.among(table.header).values()):
         if list(map(plain_name, table.header)).count(name) > 1:
             raise BadInput(f"{table.file} has two columns named `{name}`: rename one.")
 
 
-def _why_none(container: Container, first: Sequence[Row]) -> str:
-    if container == "json":
+def _why_none(kind: FileType, first: Sequence[Row]) -> str:
+    if kind == "json":
         return ": give one JSON object on each line, or one JSON array of them"
     return f": {first[0].place} is a {first[0].problem}" if first else ": leave it out, or export it again"

@@ -41,11 +41,12 @@ def inspect(
 ) -> None:
     """Give the format and the counts. Loads no model."""
     with reporting_failure(as_json):
-        feeds = [feed for uri in uris for feed in _feeds(load_source(uri, format, columns))]
-        dedup = Deduplicator(feeds)
+        data = [each for uri in uris for each in _data_files(load_source(uri, format, columns))]
+        dedup = Deduplicator(data)
         for _ in dedup:
             pass
-    stats, readers = dedup.drop_stats, {str(feed.reader.file): feed.reader for feed in feeds}
+    stats = dedup.drop_stats
+    readers = {str(each.reader.file): each.reader for each in data}
     if as_json:
         files = [
             {"uri": file, "format": reader.format.name, "columns": dict(reader.fields), "ignored": list(reader.ignored)}
@@ -78,8 +79,11 @@ def show(
 ) -> None:
     """Print a few of the first rows as the model will see them."""
     with reporting_failure(), tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
-        loaded, source = load_recipe(recipe, (), model, assignments or ()), load_source(uri, format, columns)
-        records = _sample(replace(source, limit=source.limit or max(number, ROWS_TO_SHOW_FROM)), loaded.system, number)
+        loaded = load_recipe(recipe, (), model, assignments or ())
+        source = load_source(uri, format, columns)
+        records = _first_records(
+            replace(source, limit=source.limit or max(number, ROWS_TO_SHOW_FROM)), loaded.system, number
+        )
         folder = PinnedModel.pin(loaded.model).fetch(Path(scratch), weights=False)
         from packtrain.data.tokenize.chat_template import Template
         from packtrain.models.hf.converters.convert import native_folder
@@ -87,24 +91,23 @@ def show(
         template = Template.load(native_folder(folder, Path(scratch), weights=False), loaded.template)
         for index, record in enumerate(records, 1):
             if isinstance(record, Passage):
-                lines = [f"=== Text {index}", *_passage_as_seen(record, template, loaded.max_length)]
+                print(f"=== Text {index}", *_render_passage(record, template, loaded.max_length), "", sep="\n")
             else:
-                lines = [f"=== Question {index}", *_as_seen(record, template, loaded.max_length)]
-            print(*lines, sep="\n", end="\n\n")
+                print(f"=== Question {index}", *_render_question(record, template, loaded.max_length), "", sep="\n")
 
 
-def _feeds(source: Source) -> list[DataFile]:
+def _data_files(source: Source) -> list[DataFile]:
     files = find_files(source.uri, source.split, source.subset)
     return [DataFile(make_reader(file, source), source, frozenset()) for file in files]
 
 
-def _sample(source: Source, system: str | None, number: int) -> list[Record]:
-    """Questions with answers, if there are any."""
-    records = [group.parts[0].record for group in islice(Deduplicator(_feeds(source), system), 10 * number)]
+def _first_records(source: Source, system: str | None, number: int) -> list[Record]:
+    """Prefers questions that have answers."""
+    records = [group.parts[0].record for group in islice(Deduplicator(_data_files(source), system), 10 * number)]
     return sorted(records, key=lambda record: isinstance(record, Question) and not record.answers)[:number]
 
 
-def _as_seen(question: Question, template: "Template", max_length: int) -> Iterator[str]:
+def _render_question(question: Question, template: "Template", max_length: int) -> Iterator[str]:
     numbers = {answer: number for number, answer in enumerate(question.answers, 1)}
     example = template.encode(question.prompt, list(numbers), max_length)
     if example is None:
@@ -113,13 +116,14 @@ def _as_seen(question: Question, template: "Template", max_length: int) -> Itera
     yield f"--- prompt, {len(example.prompt)} tokens\n{_decoded(example.prompt, template)}"
     best = set(question.best)
     for (answer, number), ids in zip(numbers.items(), example.answers, strict=True):
-        notes = (", for SFT" if answer in best else ", not imitated") + ", cut" * (ids[-1] != template.end_id)
-        yield f"--- answer {number}, {len(ids)} tokens{notes}\n{_decoded(ids, template)}"
+        use = "for SFT" if answer in best else "not imitated"
+        cut = "" if ids[-1] == template.end_id else ", cut"
+        yield f"--- answer {number}, {len(ids)} tokens, {use}{cut}\n{_decoded(ids, template)}"
     if question.pairs:
         yield "--- pairs: " + ", ".join(f"{numbers[better]} > {numbers[worse]}" for better, worse in question.pairs)
 
 
-def _passage_as_seen(passage: Passage, template: "Template", max_length: int) -> Iterator[str]:
+def _render_passage(passage: Passage, template: "Template", max_length: int) -> Iterator[str]:
     from packtrain.data.tokenize.encode import cut_across_rows
 
     first, *others = cut_across_rows(template.passage_ids(passage.lead, passage.text, passage.last), max_length)
@@ -128,5 +132,5 @@ def _passage_as_seen(passage: Passage, template: "Template", max_length: int) ->
 
 
 def _decoded(ids: Sequence[int], template: "Template") -> str:
-    """From the token ids, so that cuts and end tokens show."""
+    """Decodes the ids themselves, so that truncation and EOS tokens show."""
     return str(template.tokenizer.decode(ids, clean_up_tokenization_spaces=False))

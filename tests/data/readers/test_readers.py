@@ -201,7 +201,7 @@ TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\r\0\ufeff") | s
 
 
 @given(st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=8), st.sampled_from(",;\t"), st.integers(1, 40))
-def test_every_container_gives_back_any_text(tmp_path_factory, texts, separator, chunk):
+def test_every_file_type_gives_back_any_text(tmp_path_factory, texts, separator, chunk):
     rows = [{"prompt": f"Q{at}{prompt}", "answer": f"A{answer}"} for at, (prompt, answer) in enumerate(texts)]
     expected = sorted((ask(row["prompt"].strip()), [row["answer"].strip()]) for row in rows)
     contents = {

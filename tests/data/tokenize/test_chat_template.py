@@ -144,7 +144,7 @@ def test_a_tokenizer_without_an_end_token_takes_the_models_and_does_not_grow():
     size = len(tokenizer)
     with pytest.raises(BadInput, match="no end token"):
         Template(tokenizer, "plain")
-    assert Template(tokenizer, "plain", declared_ends=[2]).answer_ids("Yes.")[-1] == 2
+    assert Template(tokenizer, "plain", config_eos_ids=[2]).answer_ids("Yes.")[-1] == 2
     assert len(tokenizer) == size
 
 

@@ -1,4 +1,4 @@
-"""Which of a row's fields plays which role, and their values."""
+"""Maps a row's fields to roles, such as prompt and chosen, and cleans their values."""
 
 import math
 import re
@@ -37,7 +37,7 @@ def plain_name(name: str) -> str:
 
 
 class Columns:
-    """A source's `columns` and `group`, over the names that are known anyway."""
+    """Applies a source's `columns` and `group`, and then the usual names of each role."""
 
     def __init__(self, given: Mapping[str, str | None], group: str | None) -> None:
         self._decided = set(map(_role, given))  # also those that no field is to play
@@ -45,18 +45,18 @@ class Columns:
         self._resolved = lru_cache(1024)(self._resolve)
 
     def among(self, fields: Iterable[str]) -> dict[str, str]:
-        """Role → field. A given name with dots may reach into a field."""
+        """Returns role → field. A given name with dots may reach into a field."""
         return self._resolved(tuple(fields))
 
     def count_known(self, names: Iterable[str]) -> int:
         return len(self.among(names))
 
     def values(self, fields: Mapping[str, Any]) -> Values:
-        """For each row anew, since a field that is optional may first turn up anywhere."""
+        """Maps each row anew, since an optional field may first turn up anywhere."""
         values = {role: fields[name] for role, name in self.among(fields).items()}
         for role, name in self.given.items():
             if "." in name and isinstance(values.get(role), dict):
-                values[role] = _reach(values[role], name.split(".")[1:])
+                values[role] = _nested(values[role], name.split(".")[1:])
         return values
 
     def _resolve(self, fields: tuple[str, ...]) -> dict[str, str]:
@@ -83,14 +83,14 @@ def _role(name: str) -> str:
     raise BadInput(f"`columns` has no role `{name}`: write ROLE: FIELD, with roles from {', '.join(NAMES)}.")
 
 
-def _reach(value: Any, path: list[str]) -> Any:
+def _nested(value: Any, path: list[str]) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
 def text(value: Any, role: str) -> str:
-    """Less the white space around it. No value is no text."""
+    """Returns the value as stripped text, which is empty if the value is missing."""
     if value is None:
         return ""
     if not isinstance(value, str):

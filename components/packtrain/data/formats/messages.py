@@ -1,10 +1,11 @@
-"""Conversations as they are written down: lists of messages, and hh-rlhf's transcripts."""
+"""Parses conversations: lists of messages, and hh-rlhf's transcripts."""
 
 import ast
 import json
 import re
 from collections.abc import Iterable
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from packtrain.data.drop_stats import MAX_TURNS, BadRow, SkipRow
@@ -41,38 +42,38 @@ def is_transcript(value: Any) -> bool:
 
 
 def has_roles(value: Any) -> bool:
-    """Whether it says who speaks, or is mere text, which may well be JSON."""
+    """Tells messages with roles from plain text, which may well be JSON."""
     if not isinstance(value, str):
         return isinstance(value, list | dict)
     return bool(_IN_A_CELL.match(value) and _A_ROLE.search(value)) or is_transcript(value)
 
 
-def messages(value: Any, speaker: Role, field: str) -> list[Message]:
-    """Mere text is one message of `speaker`."""
+def messages(value: Any, default_role: Role, field: str) -> list[Message]:
+    """Plain text is one message of `default_role`."""
     if not has_roles(value):
-        return [Message(speaker, text(value, field))]
+        return [Message(default_role, text(value, field))]
     if is_transcript(value):
         pieces = _SPEAKER.split("\n\n" + text(value, field))[1:]
-        said = zip(pieces[::2], pieces[1::2], strict=True)
-        return _limited([Message(_ROLES[name.lower()], content.strip()) for name, content in said])
-    items = _unpacked(value, field)
+        turns = zip(pieces[::2], pieces[1::2], strict=True)
+        return _limited([Message(_ROLES[name.lower()], content.strip()) for name, content in turns])
+    items = _parse_cell(value, field)
     if isinstance(items, dict):
         items = items.get("messages", items)  # as in the `input` of OpenAI's pairs
-    return [_message(item, speaker) for item in _limited(items if isinstance(items, list) else [items])]
+    return [_message(item, default_role) for item in _limited(items if isinstance(items, list) else [items])]
 
 
 def history(value: Any) -> list[Message]:
-    """Alpaca's: a list of [instruction, answer]."""
-    items = _unpacked(value or [], "history") or []
+    """Parses Alpaca's list of [instruction, answer]."""
+    items = _parse_cell(value or [], "history") or []
     if not isinstance(items, list):
         raise BadRow("row whose history field is not a list")
     if not all(isinstance(item, list) and len(item) == 2 for item in _limited(items)):
         return messages(items, "user", "history")
     roles: tuple[Role, Role] = ("user", "assistant")
-    return [Message(role, text(said, "history")) for item in items for role, said in zip(roles, item, strict=True)]
+    return [Message(role, text(part, "history")) for item in items for role, part in zip(roles, item, strict=True)]
 
 
-def _unpacked(value: Any, role: str) -> Any:
+def _parse_cell(value: Any, role: str) -> Any:
     """A table's cell holds a list as JSON, or as pandas prints a list or an array."""
     if not isinstance(value, str):
         return value
@@ -84,10 +85,10 @@ def _unpacked(value: Any, role: str) -> Any:
     raise BadRow(f"row whose {role} field is not a list")
 
 
-def joined(said: Iterable[Message]) -> list[Message]:
-    """As chat templates want them: at most one system message, first, and then turn and turn about."""
+def merge_turns(turns: Iterable[Message]) -> list[Message]:
+    """Leaves at most one system message, first, and then alternating roles, as chat templates require."""
     result: list[Message] = []
-    for role, run in groupby((message for message in said if message.content or message.role == "tool"), _role_of):
+    for role, run in groupby((turn for turn in turns if turn.content or turn.role == "tool"), attrgetter("role")):
         parts = list(run)
         message = Message(role, "\n\n".join(part.content for part in parts), all(part.trained for part in parts))
         if role == "system" and result:
@@ -100,21 +101,17 @@ def joined(said: Iterable[Message]) -> list[Message]:
     return result
 
 
-def as_prompt(said: Iterable[Message]) -> Prompt:
-    turns = []
-    for message in joined(said):
+def as_prompt(turns: Iterable[Message]) -> Prompt:
+    prompt = []
+    for message in merge_turns(turns):
         if message.role == "tool":
             raise SkipRow("row with a tool call")
-        turns.append(Turn(message.role, message.content))
-    if not turns or turns[-1].role == "system":
+        prompt.append(Turn(message.role, message.content))
+    if not prompt or prompt[-1].role == "system":
         raise BadRow("empty prompt")
-    if turns[-1].role != "user":
+    if prompt[-1].role != "user":
         raise BadRow("prompt that does not end with the user's turn")
-    return tuple(turns)
-
-
-def _role_of(message: Message) -> Role:
-    return message.role
+    return tuple(prompt)
 
 
 def _limited(items: list[Any]) -> list[Any]:
@@ -123,12 +120,12 @@ def _limited(items: list[Any]) -> list[Any]:
     return items
 
 
-def _message(item: Any, speaker: Role) -> Message:
+def _message(item: Any, default_role: Role) -> Message:
     if not isinstance(item, dict):
         raise BadRow("message that is not an object")
     fields = {str(key).lower(): value for key, value in item.items() if value is not None}
     if "type" in fields and fields.keys().isdisjoint(("role", "from")):  # a part, with no message around it
-        return Message(speaker, _content([item]))
+        return Message(default_role, _content([item]))
     role = _ROLES.get(str(fields.get("role", fields.get("from"))).strip().lower())
     if role is None:
         raise BadRow("message whose role is not system, user, assistant or tool")

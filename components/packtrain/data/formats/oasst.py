@@ -1,4 +1,4 @@
-"""OpenAssistant's messages, flat or in trees. Replies to one message are ranked, and rank 0 is best."""
+"""Reads OpenAssistant's messages, flat or in trees. Replies to one message are ranked, and rank 0 is best."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,12 +15,12 @@ from packtrain.types import Prompt, Turn
 _IDS = ("message_id", "parent_id", "message_tree_id")
 
 
-class Message(NamedTuple):
+class Node(NamedTuple):
     id: str
     parent: str
     turn: Turn
     rank: float | None
-    fault: str | None  # why it is left out
+    drop_reason: str | None
     group: bytes | None
     place: str
 
@@ -37,20 +37,21 @@ def read_trees(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Question
 
 def read_messages(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Question]:
     """A tree's messages may lie anywhere in the file."""
-    with ExternalSort[Message]() as trees:
+    with ExternalSort[Node]() as trees:
         for place, raw, values in rows:
             fields = {plain_name(name): value for name, value in raw.items()}
             try:
-                own, parent, tree = (text(fields.get(name), name) for name in _IDS)
-                trees.add(tree.encode(), _message(fields, own, parent, values, place))
+                own_id, parent, tree = (text(fields.get(name), name) for name in _IDS)
+                trees.add(tree.encode(), _message(fields, own_id, parent, values, place))
             except SkipRow as problem:
                 stats.skip(problem, place)
         for _, messages in trees.groups():
             yield from _questions(_limited(messages, stats.uri), stats)
 
 
-def _limited(messages: Iterable[Message], uri: str) -> list[Message]:
-    tree, size = [], 0
+def _limited(messages: Iterable[Node], uri: str) -> list[Node]:
+    tree = []
+    size = 0
     for message in messages:
         tree.append(message)
         if (size := size + len(message.turn.content) + len(message.id)) > MAX_ROW:
@@ -58,66 +59,68 @@ def _limited(messages: Iterable[Message], uri: str) -> list[Message]:
     return tree
 
 
-def _flatten(root: Any, values: Values, place: str) -> Iterator[Message]:
-    waiting = [(root, "")]
-    for number, (node, parent) in enumerate(waiting, 1):
+def _flatten(root: Any, values: Values, place: str) -> Iterator[Node]:
+    pending = [(root, "")]
+    for number, (node, parent) in enumerate(pending, 1):
         if not isinstance(node, dict) or not isinstance(replies := node.get("replies") or [], list):
             raise BadRow("message that is not an object")
         yield _message(node, str(number), parent, values, place)
-        waiting += [(reply, str(number)) for reply in replies]
+        pending += [(reply, str(number)) for reply in replies]
 
 
-def _message(fields: Mapping[str, Any], own: str, parent: str, values: Values, place: str) -> Message:
-    role, content = text(fields.get("role"), "role").lower(), text(fields.get("text"), "text")
-    if not own or role not in ("prompter", "assistant"):
+def _message(fields: Mapping[str, Any], own_id: str, parent: str, values: Values, place: str) -> Node:
+    role = text(fields.get("role"), "role").lower()
+    content = text(fields.get("text"), "text")
+    if not own_id or role not in ("prompter", "assistant"):
         raise BadRow("message without an id or a role")
-    fault = None if content else "empty message"
+    drop_reason = None if content else "empty message"
     if str(fields.get("deleted")).lower() in ("true", "1"):
-        fault = "deleted message"
+        drop_reason = "deleted message"
     elif str(fields.get("review_result")).lower() in ("false", "0"):
-        fault = "message that reviewers called spam"
+        drop_reason = "message that reviewers called spam"
     rank = text(fields.get("rank"), "rank")
     turn = Turn("user" if role == "prompter" else "assistant", content)
-    return Message(own, parent, turn, finite(rank) if rank else None, fault, group_key(values), place)
+    return Node(own_id, parent, turn, finite(rank) if rank else None, drop_reason, group_key(values), place)
 
 
-def _questions(tree: Sequence[Message], stats: FileStats) -> Iterator[Question]:
-    """One for each of the user's messages that can be reached from the root."""
-    unreached = _sound(tree, stats)
-    replies: defaultdict[str, list[Message]] = defaultdict(list)
+def _questions(tree: Sequence[Node], stats: FileStats) -> Iterator[Question]:
+    """Yields one for each of the user's messages that can be reached from the root."""
+    unreached = _usable(tree, stats)
+    replies: defaultdict[str, list[Node]] = defaultdict(list)
     for message in unreached.values():
         replies[message.parent].append(message)
 
-    def below(parent: str, role: str) -> list[Message]:
+    def below(parent: str, role: str) -> list[Node]:
         return [unreached.pop(reply.id) for reply in replies[parent] if reply.turn.role == role]
 
-    waiting: list[tuple[Prompt, bytes, Message]] = [
+    pending: list[tuple[Prompt, bytes, Node]] = [
         ((), root.group or split_key(root.turn.content), root) for root in below("", "user")
     ]
-    while waiting:
-        before, key, asked = waiting.pop()
-        prompt, answers = (*before, asked.turn), below(asked.id, "assistant")
+    while pending:
+        before, key, asked = pending.pop()
+        prompt = (*before, asked.turn)
+        answers = below(asked.id, "assistant")
         yield _ranked(Question(prompt, key, rows=1 + len(answers)), answers)
         for answer in answers if len(prompt) < MAX_TURNS else ():
-            waiting += [((*prompt, answer.turn), key, reply) for reply in below(answer.id, "user")]
+            pending += [((*prompt, answer.turn), key, reply) for reply in below(answer.id, "user")]
     for message in unreached.values():
         stats.drop("reply to a message that is left out", message.place)
 
 
-def _sound(tree: Sequence[Message], stats: FileStats) -> dict[str, Message]:
-    sound: dict[str, Message] = {}
+def _usable(tree: Sequence[Node], stats: FileStats) -> dict[str, Node]:
+    usable: dict[str, Node] = {}
     known = {"", *(message.id for message in tree)}
     for message in tree:
         if message.parent not in known:
             stats.drop("message without its parent", message.place)
-        elif fault := message.fault or (message.id in sound and "duplicate row"):
-            stats.drop(fault, message.place)
+        elif drop_reason := message.drop_reason or (message.id in usable and "duplicate row"):
+            stats.drop(drop_reason, message.place)
         else:
-            sound[message.id] = message
-    return sound
+            usable[message.id] = message
+    return usable
 
 
-def _ranked(question: Question, answers: Sequence[Message]) -> Question:
+def _ranked(question: Question, answers: Sequence[Node]) -> Question:
     """Where any reply has a rank, those without one are not imitated."""
     ranked = [Rating(answer.turn.content, "rank", -answer.rank) for answer in answers if answer.rank is not None]
     question.answers = {answer.turn.content: None for answer in answers}

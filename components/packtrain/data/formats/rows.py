@@ -30,57 +30,58 @@ _NUMBERED_THUMBS: dict[float | None, float] = {1: 1.0, 0: -1.0, -1: -1.0}
 
 
 def pair(values: Values, _drop: Drop) -> Iterator[Question]:
-    (asked, better), (asked_again, worse) = (_last_answer(side) for side in _sides(values))
-    if asked != asked_again:
+    (context, chosen), (other_context, rejected) = (_last_answer(side) for side in _sides(values))
+    if context != other_context:
         raise BadRow("pair whose prompts differ")
-    prompt = messages.as_prompt(asked)
-    if better == worse:
+    prompt = messages.as_prompt(context)
+    if chosen == rejected:
         raise SkipRow("pair of identical answers")
-    yield Question(prompt, _key(values, prompt), {better: None, worse: None}, {(better, worse): None}, {better: None})
+    both = (chosen, rejected)
+    yield Question(prompt, _key(values, prompt), dict.fromkeys(both), {both: None}, approved={chosen: None})
 
 
 def rated_answer(values: Values, _drop: Drop) -> Iterator[Question]:
     """A rating is of the last answer, and says nothing of those before it."""
-    asked, answer = _last_answer(_whole(values))
-    prompt, ratings = messages.as_prompt(asked), dict.fromkeys(_ratings(values, answer), 1)
-    if not ratings:
+    context, answer = _last_answer(_conversation(values))
+    prompt = messages.as_prompt(context)
+    if not (ratings := dict.fromkeys(_ratings(values, answer), 1)):
         raise SkipRow("answer without a rating")
     yield Question(prompt, _key(values, prompt), {answer: None}, ratings=ratings)
 
 
 def completion(values: Values, drop: Drop) -> Iterator[Question]:
-    said = _whole(values | {"answer": values.get("answer")})
-    _last_answer(said)
-    return _each_turn(values, said, drop)
+    turns = _conversation(values | {"answer": values.get("answer")})
+    _last_answer(turns)
+    return _per_assistant_turn(values, turns, drop)
 
 
 def conversation(values: Values, drop: Drop) -> Iterator[Question]:
     if not messages.has_roles(values.get("messages")):
         raise BadRow("row whose messages are not a list")
-    said = _whole(values)
-    if said and said[-1] == Message("assistant", ""):
+    turns = _conversation(values)
+    if turns and turns[-1] == Message("assistant", ""):
         raise BadRow("empty answer")
-    return _each_turn(values, said, drop)
+    return _per_assistant_turn(values, turns, drop)
 
 
-def bare_prompt(values: Values, _drop: Drop) -> Iterator[Question]:
-    said = _context(values)
-    while said and said[-1].role == "assistant":  # a conversation, of which only the prompt is wanted
-        said.pop()
-    prompt = messages.as_prompt(said)
+def prompt_only(values: Values, _drop: Drop) -> Iterator[Question]:
+    turns = _context(values)
+    while turns and turns[-1].role == "assistant":  # a conversation, of which only the prompt is wanted
+        turns.pop()
+    prompt = messages.as_prompt(turns)
     yield Question(prompt, _key(values, prompt))
 
 
-def _each_turn(values: Values, said: list[Message], drop: Drop) -> Iterator[Question]:
-    """Each assistant turn answers all that came before it. A last turn with no answer is a bare prompt."""
-    said = messages.joined(said)
-    if calls := [at for at, message in enumerate(said) if message.role == "tool"]:
-        said = said[: calls[0]]
+def _per_assistant_turn(values: Values, turns: list[Message], drop: Drop) -> Iterator[Question]:
+    """Each assistant turn answers all that came before it. A last turn with no answer is a prompt only."""
+    turns = messages.merge_turns(turns)
+    if calls := [at for at, message in enumerate(turns) if message.role == "tool"]:
+        turns = turns[: calls[0]]
         drop("rest of a conversation after a tool call")
-    last = said.pop() if said and said[-1].role == "assistant" else None
-    prompt = messages.as_prompt(said)
+    last = turns.pop() if turns and turns[-1].role == "assistant" else None
+    prompt = messages.as_prompt(turns)
     key = _key(values, prompt)
-    for at, message in enumerate(said):
+    for at, message in enumerate(turns):
         if message.role == "assistant" and message.trained:
             yield Question(prompt[:at], key, {message.content: None}, {}, {message.content: None}, rows=0)
     answers = {last.content: None} if last and last.trained else {}
@@ -88,56 +89,57 @@ def _each_turn(values: Values, said: list[Message], drop: Drop) -> Iterator[Ques
 
 
 def _context(values: Values) -> list[Message]:
-    """All that comes before the answer."""
+    """Returns the messages that come before the answer."""
     if messages.has_roles(values.get("messages")):
-        said = messages.messages(values["messages"], "user", "messages")
+        turns = messages.messages(values["messages"], "user", "messages")
     else:
-        said = messages.messages(values.get("prompt"), "user", "prompt")
-        if said and said[-1] == Message("assistant", ""):  # a transcript that ends in "Assistant:"
-            said.pop()
+        turns = messages.messages(values.get("prompt"), "user", "prompt")
+        if turns and turns[-1] == Message("assistant", ""):  # a transcript that ends in "Assistant:"
+            turns.pop()
         if extra := text(values.get("input"), "input"):
-            said.append(Message("user", extra))
+            turns.append(Message("user", extra))
     if values.get("history"):
-        said = messages.history(values["history"]) + said
-    return _under_system(values, said)
+        turns = messages.history(values["history"]) + turns
+    return _with_system(values, turns)
 
 
-def _under_system(values: Values, said: list[Message]) -> list[Message]:
+def _with_system(values: Values, turns: list[Message]) -> list[Message]:
     system = text(values.get("system"), "system")
-    return [Message("system", system), *said] if system and said and said[0].role != "system" else said
+    return [Message("system", system), *turns] if system and turns and turns[0].role != "system" else turns
 
 
-def _whole(values: Values) -> list[Message]:
-    said = _context(values)
-    answered = messages.has_roles(values.get("messages")) and said and said[-1].role == "assistant"
-    return _continued(values, said, "answer") if "answer" in values and not answered else said
+def _conversation(values: Values) -> list[Message]:
+    turns = _context(values)
+    answered = messages.has_roles(values.get("messages")) and turns and turns[-1].role == "assistant"
+    return _continued(values, turns, "answer") if "answer" in values and not answered else turns
 
 
 def _continued(values: Values, context: list[Message], role: str) -> list[Message]:
     """An answer may repeat the whole conversation."""
-    said = messages.messages(values.get(role), "assistant", role)
-    if len(said) < 2 or said[0].role == "assistant":
-        return context + said
-    has_a_system = context and context[0].role == "system" and said[0].role != "system"
-    return [context[0], *said] if has_a_system else _under_system(values, said)
+    turns = messages.messages(values.get(role), "assistant", role)
+    if len(turns) < 2 or turns[0].role == "assistant":
+        return context + turns
+    has_a_system = context and context[0].role == "system" and turns[0].role != "system"
+    return [context[0], *turns] if has_a_system else _with_system(values, turns)
 
 
 def _sides(values: Values) -> list[list[Message]]:
-    context, roles = _context(values), ("chosen", "rejected")
+    context = _context(values)
+    roles = ("chosen", "rejected")
     if any(messages.has_roles(values.get(role)) for role in roles):
         return [_continued(values, context, role) for role in roles]
     answers = [text(values.get(role), role) for role in roles]
     shared = context[-1].content if context else ""
     if "prompt" not in values and "messages" not in values:
-        shared = _shared_start(answers)
+        shared = _common_prefix(answers)
         context = [*context, Message("user", shared)]
     elif len(shared) < MIN_REPEATED_PROMPT or not all(answer.startswith(shared) for answer in answers):
         shared = ""
     return [[*context, Message("assistant", answer.removeprefix(shared).strip())] for answer in answers]
 
 
-def _shared_start(sides: list[str]) -> str:
-    """The prompt that lies inside both, up to the last word that they share whole."""
+def _common_prefix(sides: list[str]) -> str:
+    """Returns the implicit prompt of both sides, up to the last word that they share whole."""
     if sides[0] == sides[1]:
         raise SkipRow("pair of identical answers") if sides[0] else BadRow("empty answer")
     first, second = sides
@@ -150,12 +152,12 @@ def _shared_start(sides: list[str]) -> str:
     return shared
 
 
-def _last_answer(said: list[Message]) -> tuple[list[Message], str]:
-    if said and said[-1].role == "tool":
+def _last_answer(turns: list[Message]) -> tuple[list[Message], str]:
+    if turns and turns[-1].role == "tool":
         raise SkipRow("row with a tool call")
-    if not said or said[-1].role != "assistant" or not said[-1].content:
+    if not turns or turns[-1].role != "assistant" or not turns[-1].content:
         raise BadRow("empty answer")
-    return said[:-1], said[-1].content
+    return turns[:-1], turns[-1].content
 
 
 def _key(values: Values, prompt: Prompt) -> bytes:
@@ -236,7 +238,7 @@ PROMPTS = Format(
     name="prompts",
     roles=Roles([{"prompt"}, {"messages"}], _CONTEXT),
     detect=lambda _: True,
-    read=per_row(bare_prompt),
+    read=per_row(prompt_only),
     feeds=("ppo",),
     is_ambiguous=lambda it, ignored: it.has_text(ignored) or it.has_answer(ignored),
     plain_text=_prompt_per_line,

@@ -1,4 +1,4 @@
-"""A Stack Exchange dump, ranked and paired as StackLLaMA did."""
+"""Reads a Stack Exchange dump, ranked and paired as StackLLaMA did."""
 
 import math
 import re
@@ -14,8 +14,8 @@ from packtrain.types import ask
 
 QUESTION, ANSWER = "1", "2"  # values of PostTypeId
 
-# Markdown has none, and 10<sup>3</sup> must not become 103. The library's option for this halves its speed.
-_RAISED_OR_LOWERED = re.compile(r"<(/?su[bp])>")
+# Markdown has neither, and 10<sup>3</sup> must not become 103. The library's option for this halves its speed.
+_SUB_OR_SUP = re.compile(r"<(/?su[bp])>")
 
 
 class Post(NamedTuple):
@@ -33,7 +33,7 @@ def answer_score(votes: int, accepted: bool) -> int:
 
 
 def read_posts(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Question]:
-    """In the order of the questions' ids. Their answers may lie anywhere in the file."""
+    """Yields questions in the order of their ids. Their answers may lie anywhere in the file."""
     with ExternalSort[Post]() as threads:
         for place, fields, _ in rows:
             try:
@@ -50,7 +50,7 @@ def _post(row: Mapping[str, str], place: str) -> tuple[bytes, Post]:
     try:
         if (kind := row["PostTypeId"]) not in (QUESTION, ANSWER):
             raise SkipRow("post that is neither question nor answer")
-        title, body, accepted = row.get("Title", ""), row.get("Body", ""), row.get("AcceptedAnswerId", "")
+        title, body, accepted = (row.get(name, "") for name in ("Title", "Body", "AcceptedAnswerId"))
         thread = row["Id" if kind == QUESTION else "ParentId"].zfill(12).encode()
         return thread, Post(row["Id"], title, body, int(row["Score"]), accepted, kind == QUESTION, place)
     except (KeyError, ValueError):
@@ -58,7 +58,9 @@ def _post(row: Mapping[str, str], place: str) -> tuple[bytes, Post]:
 
 
 def _thread(posts: Iterable[Post], stats: FileStats) -> tuple[Post | None, list[Post]]:
-    asked, answers, size = None, [], 0
+    asked = None
+    answers = []
+    size = 0
     for post in posts:
         if (size := size + len(post.body)) > MAX_ROW:
             raise too_large(f"The thread of {post.place} of {stats.uri}")
@@ -88,7 +90,7 @@ def _question(asked: Post | None, answers: list[Post], stats: FileStats) -> Ques
 
 
 def _scores(question: Post, answers: list[Post], stats: FileStats) -> dict[str, int]:
-    """Each distinct answer's score, best first. Votes order those of equal score."""
+    """Returns each distinct answer's score, best first. Votes order those of equal score."""
     scored = [(answer_score(post.votes, post.id == question.accepted_answer), post) for post in answers]
     scores: dict[str, int] = {}
     for score, post in sorted(scored, key=lambda item: (-item[0], -item[1].votes)):
@@ -103,7 +105,7 @@ def _scores(question: Post, answers: list[Post], stats: FileStats) -> dict[str, 
 def _to_markdown(post: Post, stats: FileStats) -> str | None:
     import html_to_markdown  # which the client does not have
 
-    result = html_to_markdown.convert(_RAISED_OR_LOWERED.sub(r"&lt;\1&gt;", post.body))
+    result = html_to_markdown.convert(_SUB_OR_SUP.sub(r"&lt;\1&gt;", post.body))
     text = (result.content or "").strip()
     if result.warnings:  # it has left some text out
         stats.skip(BadRow("post whose HTML cannot be converted whole"), post.place)

@@ -1,4 +1,4 @@
-"""Rows in CSV and TSV."""
+"""Streams rows from CSV and TSV, after finding the separator and the header."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from packtrain.errors import BadInput
 from packtrain.store.location import Location
 
 SEPARATORS = "\t,;|"
-SAMPLE = 1 << 18  # characters
+SNIFF_CHARACTERS = 1 << 18
 MAX_TITLE_ROWS = 20
 
 Cells = list[str]
@@ -81,33 +81,30 @@ class _StrayQuote(BadInput):
     pass
 
 
-def survey(file: Location, known: Known, names: Sequence[str] | None = None) -> Table:
-    """Find the separator and the header. `names` stand for a header that the file lacks."""
+def sniff(file: Location, known: Known, names: Sequence[str] | None = None) -> Table:
+    """Finds the separator and the header. `names` stand for a header that the file lacks."""
     with open_text(file) as text:
-        sample = text.read(SAMPLE)
-    readings = [_reading(file, separator, sample, known, names) for separator in SEPARATORS]
-    return max(readings, key=lambda reading: reading[1])[0]
+        head = text.read(SNIFF_CHARACTERS)
+    candidates = [_candidate(file, separator, head, known, names) for separator in SEPARATORS]
+    return max(candidates, key=lambda candidate: candidate[1])[0]
 
 
-def has_header(file: Location, known: Known) -> bool:
-    """Whether a text file begins with two or more known names."""
-    table = survey(file, known)
+def is_table(file: Location, known: Known) -> bool:
+    """A text file is a table if its lines have equally many tabs, indents aside, or begin with two known names."""
+    with open_text(file) as text:
+        head = [line.strip() for line in text.read(SNIFF_CHARACTERS).split("\n") if line.strip()]
+    tabs, count = Counter(line.count("\t") for line in head).most_common(1)[0] if head else (0, 0)
+    if tabs and count > max(1, 0.8 * len(head)):
+        return True
+    table = sniff(file, known)
     return table.known > 1 and table.skipped == 1
 
 
-def is_tabbed(file: Location) -> bool:
-    """Whether a text file is really a table. A book's tabs are indents."""
-    with open_text(file) as text:
-        sample = [line.strip() for line in text.read(SAMPLE).split("\n") if line.strip()]
-    tabs, count = Counter(line.count("\t") for line in sample).most_common(1)[0] if sample else (0, 0)
-    return tabs > 0 and count > max(1, 0.8 * len(sample))
-
-
-def _reading(
-    file: Location, separator: str, sample: str, known: Known, names: Sequence[str] | None
+def _candidate(
+    file: Location, separator: str, head: str, known: Known, names: Sequence[str] | None
 ) -> tuple[Table, tuple[int, int]]:
-    """The table that this separator gives, and how well it fits."""
-    rows = [cells for cells in csv.reader(io.StringIO(sample), delimiter=separator) if any(map(str.strip, cells))]
+    """Returns the table that this separator gives, and how well it fits."""
+    rows = [cells for cells in csv.reader(io.StringIO(head), delimiter=separator) if any(map(str.strip, cells))]
     widths = Counter(map(len, rows))
     if names:
         return Table(file, separator, names, len(names)), (0, widths[len(names)])
@@ -120,7 +117,7 @@ def _reading(
 
 
 def _header_row(rows: Sequence[Cells], known: Known) -> int | None:
-    """The first with the most known names. Short of two, it must be the first to fill all the columns.
+    """Finds the first row with the most known names. Short of two, it must be the first to fill all the columns.
 
     A later row with a number in it is data, though its other cells may read "Question" and "Feedback".
     """

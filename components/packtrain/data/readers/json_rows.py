@@ -7,7 +7,6 @@ Arrays are not left to `ijson`, which refuses a whole file for one NaN or raw ta
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any, TextIO
 
 from packtrain.data.drop_stats import MAX_DEPTH, MAX_ROW, BadRow, too_deep, too_large
@@ -49,7 +48,10 @@ def _items(text: TextIO, file: Location) -> Iterator[tuple[Any, str]]:
     """Yields each item and its JSON text, from a buffer that grows only while an item is cut short by its end."""
     buffer = ""
     at = lines_before = open_arrays = 0
-    for more in chain(iter(lambda: text.read(max(CHUNK, len(buffer) - at)), ""), [""]):
+    at_end = False
+    while not at_end:
+        more = text.read(max(CHUNK, len(buffer) - at))
+        at_end = not more
         lines_before += buffer.count("\n", 0, at)
         buffer = buffer[at:] + more
         at = 0
@@ -68,7 +70,7 @@ def _items(text: TextIO, file: Location) -> Iterator[tuple[Any, str]]:
                 is_cut_short = error.msg.startswith("Unterminated") or len(buffer) - error.pos < 16
                 if is_cut_short and len(buffer) - at > MAX_ROW:
                     raise too_large(_item_at(buffer, at, lines_before, file)) from None
-                if is_cut_short and more:
+                if is_cut_short and not at_end:
                     break
                 line = lines_before + error.lineno
                 raise BadInput(f"{file} is not valid JSON ({error.msg}): correct line {line}.") from None

@@ -1,4 +1,4 @@
-"""Rows in Parquet."""
+"""Streams rows from Parquet."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,8 +20,8 @@ def rows(file: Location) -> Iterator[Row]:
             table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
             number = 0
             for group in range(table.num_row_groups):
-                about = table.metadata.row_group(group)
-                size = min(MAX_BATCH_ROWS, 1 + BATCH_BYTES * about.num_rows // max(1, about.total_byte_size))
+                metadata = table.metadata.row_group(group)
+                size = min(MAX_BATCH_ROWS, 1 + BATCH_BYTES * metadata.num_rows // max(1, metadata.total_byte_size))
                 for batch in table.iter_batches(size, [group], use_threads=False):
                     for fields in _with_times_as_text(batch).to_pylist(maps_as_pydicts="lossy"):
                         number += 1

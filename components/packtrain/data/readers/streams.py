@@ -1,14 +1,15 @@
-"""A file's content, whatever it is packed in."""
+"""Opens a file, decompressed, and detects its type."""
 
+import codecs
 import io
 import lzma
-import tempfile
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from errno import ENOSPC
 from pathlib import PurePosixPath
-from typing import IO, Any, NamedTuple, TextIO
+from typing import IO, Any, Literal, NamedTuple, TextIO
 
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
@@ -16,6 +17,17 @@ from fsspec.utils import infer_compression
 from packtrain.data.drop_stats import MAX_ROW, BadRow, too_large
 from packtrain.errors import BadInput, first_line
 from packtrain.store.location import Location
+
+FileType = Literal["posts", "parquet", "json", "table", "text"]
+
+_BY_SUFFIX: dict[str, FileType] = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
+    **dict.fromkeys((".txt", ".text", ".md", ""), "text"),
+    ".parquet": "parquet",
+    ".xml": "posts",
+}
+_ARCHIVES = {".zip": "zip", ".tar": "tar", ".tgz": "tar"}
 
 
 class Row(NamedTuple):
@@ -25,19 +37,19 @@ class Row(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        """As a spreadsheet leaves some."""
+        """Spreadsheets leave rows with nothing in them."""
         return not self.problem and all(value in (None, "") for value in self.fields.values())
 
 
 def suffix(file: Location) -> str:
-    """What its name says that it is, once it is decompressed."""
+    """Returns the suffix of its name without that of a compression."""
     name = PurePosixPath(file.name.lower())
     return (PurePosixPath(name.stem) if _compression(file) else name).suffix
 
 
 @contextmanager
 def open_bytes(file: Location) -> Iterator[IO[bytes]]:
-    with _explaining(file), file.open() as stream:
+    with explaining_damage(file), file.open() as stream:
         yield compr[_compression(file)](stream, mode="rb")
 
 
@@ -54,50 +66,28 @@ def lines(text: TextIO, file: Location) -> Iterator[str]:
         yield line
 
 
-def posts_in_7z(file: Location) -> str:
-    with _archive(file) as archive:
-        names: list[str] = [name for name in archive.getnames() if name.lower().endswith("posts.xml")]
-    if len(names) != 1:
-        raise BadInput(f"{file} should hold one Posts.xml, and holds {len(names)}: unpack it, and give its files.")
-    return names[0]
-
-
-@contextmanager
-def open_posts(file: Location) -> Iterator[IO[bytes]]:
-    """From an archive, the posts are unpacked into a file with no name, so that no path in it is ever used."""
-    if suffix(file) != ".7z":
-        with open_bytes(file) as stream:
-            yield stream
-        return
-    name = posts_in_7z(file)
-    with tempfile.TemporaryFile() as unpacked:
-        with _archive(file) as archive:
-            archive.extract(targets=[name], factory=_Into(unpacked))
-        unpacked.seek(0)
-        yield unpacked
-
-
-class _Into(NamedTuple):
-    """As py7zr wants a destination."""
-
-    target: IO[bytes]
-
-    def create(self, _name: str) -> IO[bytes]:
-        return open(self.target.fileno(), "wb", buffering=0, closefd=False)
-
-
-@contextmanager
-def _archive(file: Location) -> Iterator[Any]:
-    from py7zr import SevenZipFile, exceptions
-
-    with _explaining(file), file.open() as stream:
-        try:
-            with SevenZipFile(io.BufferedReader(stream)) as archive:  # type: ignore[type-var]
-                yield archive
-        except exceptions.PasswordRequired:
-            raise BadInput(f"{file} needs a password: unpack it, and give its Posts.xml.") from None
-        except exceptions.ArchiveError as error:
-            raise OSError(type(error).__name__) from None
+def file_type(file: Location) -> FileType:
+    """Tells it from the file's name and its first bytes."""
+    if suffix(file) == ".7z":
+        return "posts"
+    if kind := _ARCHIVES.get(suffix(file)):
+        raise BadInput(f"{file} is an archive: unpack it, or name the files in it, as in '{kind}://*.jsonl::{file}'.")
+    with open_bytes(file) as stream:
+        opening = stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
+    named = _BY_SUFFIX.get(suffix(file))
+    if not opening:
+        raise BadInput(f"{file} is empty: leave it out, or export it again.")
+    if opening.startswith(b"version https://git-lfs"):
+        raise BadInput(f"{file} is only a Git LFS pointer: fetch its content with `git lfs pull`.")
+    if re.match(rb'\[?\s*\{\s*"', opening):
+        return "json"
+    if opening.startswith(b"PAR1"):
+        return "parquet"
+    if opening.startswith(b"<?xml") or (opening.startswith(b"<") and named == "json"):
+        return "posts"
+    if named is None:
+        raise BadInput(f"{file} is of a kind that is not read: give JSON, JSON Lines, Parquet, CSV, TSV or .txt.")
+    return named
 
 
 def _compression(file: Location) -> str | None:
@@ -106,7 +96,7 @@ def _compression(file: Location) -> str | None:
 
 
 @contextmanager
-def _explaining(file: Location) -> Iterator[None]:
+def explaining_damage(file: Location) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""From text to ids, several times faster than the tokenizer, by asking it about each word only once."""
+"""Tokenizes several times faster than the tokenizer alone, by caching each word's ids."""
 
 import re
 from array import array
@@ -22,7 +22,8 @@ class WordCache:
     def ids(self, text: str) -> list[int]:
         if len(self._known) > MAX_WORDS:
             self._known.clear()  # the common ones are back within a few rows
-        known, words = self._known, _WORD.findall(text)
+        known = self._known
+        words = _WORD.findall(text)
         new = list(set(words).difference(known))
         for word, encoding in zip(new, self._backend.encode_batch_fast(new, add_special_tokens=False), strict=True):
             known[word] = array("i", encoding.ids).tobytes()
@@ -34,7 +35,7 @@ class WordCache:
 
 
 def splits_at_words(backend: Tokenizer) -> bool:
-    """Whether a text's ids are always its words' ids, one after another."""
+    """Tells whether a text's ids are always its words' ids, one after another."""
     added = backend.get_added_tokens_decoder().values()
     if not isinstance(backend.model, models.BPE) or backend.model.dropout:
         return False

@@ -1,4 +1,4 @@
-"""A function over a stream of batches, on all cores and in order."""
+"""Maps a function over a stream of batches in a process pool, in order and with a bounded queue."""
 
 import multiprocessing
 import os
@@ -32,19 +32,19 @@ def in_parallel(
         yield from map(function, chain(first, batches))
         return
     workers = min(workers, MAX_WORKERS)
-    waiting: deque[Future[Result]] = deque()
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (function,)) as pool:
+    pending: deque[Future[Result]] = deque()
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _init_worker, (function,)) as pool:
         try:
             for batch in chain(first, batches):
-                waiting.append(pool.submit(_call, batch))
-                if len(waiting) > 2 * workers:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
+                pending.append(pool.submit(_call, batch))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
         except BrokenProcessPool:
             raise Failure("A process that tokenizes was killed, as happens when memory runs out: run again.") from None
 
 
-def _start(function: Callable[[Any], Any]) -> None:
+def _init_worker(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
