@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from packtrain.config.yaml_io import dump_yaml
-from packtrain.plan.graph import PIPELINES, PLAN
+from packtrain.plan.graph import PIPELINES, PLAN, STEPS
 from packtrain_pipelines.argo.templates import workflow_template
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.kubeflow import components
@@ -17,7 +17,7 @@ from tools.reference.recipe import recipe_page
 
 
 def files() -> Iterator[tuple[str, str]]:
-    of_steps = (step.component for steps in PIPELINES.values() for step in steps)
+    of_steps = map(components.component_name, STEPS.values())
     names = dict.fromkeys(["check_image", PLAN, *of_steps, "show_verdict", "finish"])
     for name in names:
         yield f"components/specs/{name}/component.yaml", package(getattr(components, name))

@@ -29,6 +29,11 @@ components:
         plan:
           description: The output of `plan`.
           parameterType: STRING
+        step:
+          defaultValue: distill
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         metrics:
@@ -49,7 +54,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: merge-sft
-          description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -131,6 +136,11 @@ components:
         plan:
           description: The output of `plan`.
           parameterType: STRING
+        step:
+          defaultValue: prepare
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         metrics:
@@ -188,7 +198,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - distill
+        - run_step
         command:
         - sh
         - -ec
@@ -201,12 +211,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef distill(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train a student\
-          \ on a frozen teacher's distribution. After `prepare`.\n\n    Args:\n  \
-          \      plan: The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return pod.step(\"distill\", plan).show(metrics), plan\n\
-          \n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -228,7 +238,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - merge
+        - run_step
         command:
         - sh
         - -ec
@@ -241,13 +251,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
-          \ After the step that trained it.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
-          \ plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -326,7 +335,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - prepare
+        - run_step
         command:
         - sh
         - -ec
@@ -339,11 +348,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Read, split, tokenize\
-          \ and pack the data.\n\n    Args:\n        plan: The output of `plan`.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(\"\
-          prepare\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -400,6 +410,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: plan
                 producerTask: prepare
+            step:
+              runtimeValue:
+                constant: distill
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
@@ -496,6 +509,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: plan
+            step:
+              runtimeValue:
+                constant: prepare
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0

@@ -29,6 +29,11 @@ components:
         plan:
           description: The output of `plan`.
           parameterType: STRING
+        step:
+          defaultValue: dpo
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         metrics:
@@ -70,8 +75,8 @@ components:
           description: The output of `plan`.
           parameterType: STRING
         step:
-          defaultValue: reward
-          description: reward or judge.
+          defaultValue: judge
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -94,7 +99,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: merge-sft
-          description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -117,7 +122,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: merge-sft
-          description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -209,6 +214,11 @@ components:
         plan:
           description: The output of `plan`.
           parameterType: STRING
+        step:
+          defaultValue: prepare
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         metrics:
@@ -258,6 +268,11 @@ components:
       parameters:
         plan:
           description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: sft
+          description: The step's name.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -316,7 +331,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - dpo
+        - run_step
         command:
         - sh
         - -ec
@@ -329,11 +344,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef dpo(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train the policy straight\
-          \ from the pairs. After `merge-sft`.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
-          \  return pod.step(\"dpo\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -395,7 +411,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - reward
+        - run_step
         command:
         - sh
         - -ec
@@ -408,12 +424,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef reward(plan: str, metrics: Output[Metrics], step: str = \"reward\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Train a model that ranks answers. `reward` comes after `merge-sft`,\
-          \ and `judge` after `prepare`.\n\n    Args:\n        plan: The output of\
-          \ `plan`.\n        step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return pod.step(step, plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -435,7 +451,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - merge
+        - run_step
         command:
         - sh
         - -ec
@@ -448,13 +464,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
-          \ After the step that trained it.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
-          \ plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -476,7 +491,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - merge
+        - run_step
         command:
         - sh
         - -ec
@@ -489,13 +504,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
-          \ After the step that trained it.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
-          \ plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -611,7 +625,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - prepare
+        - run_step
         command:
         - sh
         - -ec
@@ -624,11 +638,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Read, split, tokenize\
-          \ and pack the data.\n\n    Args:\n        plan: The output of `plan`.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(\"\
-          prepare\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -728,7 +743,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - sft
+        - run_step
         command:
         - sh
         - -ec
@@ -741,11 +756,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef sft(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train an adapter, or every\
-          \ weight, on the best answers. After `prepare`.\n\n    Args:\n        plan:\
-          \ The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import\
-          \ pod\n\n    return pod.step(\"sft\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -803,6 +819,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: plan
                 producerTask: merge-sft
+            step:
+              runtimeValue:
+                constant: dpo
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
@@ -1009,6 +1028,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: plan
+            step:
+              runtimeValue:
+                constant: prepare
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
@@ -1087,6 +1109,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: plan
                 producerTask: prepare
+            step:
+              runtimeValue:
+                constant: sft
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0

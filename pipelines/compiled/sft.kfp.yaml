@@ -31,7 +31,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: merge-sft
-          description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -113,6 +113,11 @@ components:
         plan:
           description: The output of `plan`.
           parameterType: STRING
+        step:
+          defaultValue: prepare
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         metrics:
@@ -130,6 +135,11 @@ components:
       parameters:
         plan:
           description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: sft
+          description: The step's name.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -188,7 +198,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - merge
+        - run_step
         command:
         - sh
         - -ec
@@ -201,13 +211,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
-          \ After the step that trained it.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
-          \ plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -286,7 +295,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - prepare
+        - run_step
         command:
         - sh
         - -ec
@@ -299,11 +308,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Read, split, tokenize\
-          \ and pack the data.\n\n    Args:\n        plan: The output of `plan`.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(\"\
-          prepare\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -325,7 +335,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - sft
+        - run_step
         command:
         - sh
         - -ec
@@ -338,11 +348,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef sft(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train an adapter, or every\
-          \ weight, on the best answers. After `prepare`.\n\n    Args:\n        plan:\
-          \ The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import\
-          \ pod\n\n    return pod.step(\"sft\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -471,6 +482,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: plan
+            step:
+              runtimeValue:
+                constant: prepare
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
@@ -495,6 +509,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: plan
                 producerTask: prepare
+            step:
+              runtimeValue:
+                constant: sft
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0

@@ -52,8 +52,8 @@ components:
           description: The output of `plan`.
           parameterType: STRING
         step:
-          defaultValue: reward
-          description: reward or judge.
+          defaultValue: judge
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -76,7 +76,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: merge-sft
-          description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -99,7 +99,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: merge-sft
-          description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -191,6 +191,11 @@ components:
         plan:
           description: The output of `plan`.
           parameterType: STRING
+        step:
+          defaultValue: ppo
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         metrics:
@@ -208,6 +213,11 @@ components:
       parameters:
         plan:
           description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: prepare
+          description: The step's name.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -261,7 +271,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: reward
-          description: reward or judge.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -281,6 +291,11 @@ components:
       parameters:
         plan:
           description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: sft
+          description: The step's name.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -379,7 +394,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - reward
+        - run_step
         command:
         - sh
         - -ec
@@ -392,12 +407,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef reward(plan: str, metrics: Output[Metrics], step: str = \"reward\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Train a model that ranks answers. `reward` comes after `merge-sft`,\
-          \ and `judge` after `prepare`.\n\n    Args:\n        plan: The output of\
-          \ `plan`.\n        step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return pod.step(step, plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -419,7 +434,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - merge
+        - run_step
         command:
         - sh
         - -ec
@@ -432,13 +447,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
-          \ After the step that trained it.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
-          \ plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -460,7 +474,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - merge
+        - run_step
         command:
         - sh
         - -ec
@@ -473,13 +487,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
-          \ After the step that trained it.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
-          \ plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -595,7 +608,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - ppo
+        - run_step
         command:
         - sh
         - -ec
@@ -608,11 +621,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef ppo(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train the policy against\
-          \ the run's reward. After `reward`.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
-          \  return pod.step(\"ppo\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -634,7 +648,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - prepare
+        - run_step
         command:
         - sh
         - -ec
@@ -647,11 +661,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Read, split, tokenize\
-          \ and pack the data.\n\n    Args:\n        plan: The output of `plan`.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(\"\
-          prepare\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -751,7 +766,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - reward
+        - run_step
         command:
         - sh
         - -ec
@@ -764,12 +779,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef reward(plan: str, metrics: Output[Metrics], step: str = \"reward\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Train a model that ranks answers. `reward` comes after `merge-sft`,\
-          \ and `judge` after `prepare`.\n\n    Args:\n        plan: The output of\
-          \ `plan`.\n        step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return pod.step(step, plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -791,7 +806,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - sft
+        - run_step
         command:
         - sh
         - -ec
@@ -804,11 +819,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef sft(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train an adapter, or every\
-          \ weight, on the best answers. After `prepare`.\n\n    Args:\n        plan:\
-          \ The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import\
-          \ pod\n\n    return pod.step(\"sft\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -1048,6 +1064,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: plan
                 producerTask: reward
+            step:
+              runtimeValue:
+                constant: ppo
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
@@ -1072,6 +1091,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: plan
+            step:
+              runtimeValue:
+                constant: prepare
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0
@@ -1177,6 +1199,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: plan
                 producerTask: prepare
+            step:
+              runtimeValue:
+                constant: sft
         retryPolicy:
           backoffDuration: 0s
           backoffFactor: 2.0

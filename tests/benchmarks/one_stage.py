@@ -12,17 +12,18 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from packtrain.config.sections import FitConfig, LoraConfig, PpoConfig
+from packtrain.config.sections import FitConfig, LoraConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy, Scorer
 from packtrain.process import tune_memory
 from packtrain.store.hf.pinned_model import PinnedModel
-from packtrain.training import reward_model, sft
 from packtrain.training.hooks import Hooks
 from packtrain.training.loop import fit
-from packtrain.training.ppo import train_ppo
-from packtrain.training.rollouts import PpoModels
+from packtrain.training.methods import reward_model, sft
+from packtrain.training.methods.ppo import train_ppo
+from packtrain.training.methods.rollouts import PpoModels
 from packtrain.training.throughput import Throughput
 from packtrain.types import ask
 from tests.benchmarks.workloads import JOBS, MAX_LENGTH, MODEL, side_arguments

@@ -12,7 +12,7 @@ from packtrain import process
 from packtrain.config.sections import LoraConfig
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy
-from packtrain.training import sft
+from packtrain.training.methods import sft
 from tests import tiny
 from tests.rank_group import RankGroup
 

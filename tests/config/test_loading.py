@@ -4,7 +4,8 @@ import pytest
 
 from packtrain.config.loading import dump_recipe, parse_override, parse_recipe
 from packtrain.config.recipe import Source
-from packtrain.config.sections import FitConfig, SftConfig
+from packtrain.config.sections import FitConfig
+from packtrain.config.specs.sft import SftConfig
 from packtrain.errors import BadInput
 
 

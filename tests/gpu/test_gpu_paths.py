@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from packtrain.config.sections import LoraConfig, PpoConfig, SamplingConfig
+from packtrain.config.sections import LoraConfig, SamplingConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
@@ -24,8 +25,8 @@ from packtrain.models.generation import generate as generation
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
 from packtrain.models.hf.families import FAMILIES
-from packtrain.training import ppo, reward_model, sft
-from packtrain.training.rollouts import PpoModels, roll_out
+from packtrain.training.methods import ppo, reward_model, sft
+from packtrain.training.methods.rollouts import PpoModels, roll_out
 from packtrain.training.state import Optimizer
 from packtrain.types import ask
 from tests import plain, tiny

@@ -130,7 +130,7 @@ def test_fingerprints_are_those_that_stores_already_hold():
     """They change only when a step's version is raised, or an upgrade would cost days of training."""
     file = PinnedFile(uri="a", sha256="1", uses=["sft"], format="alpaca", source=0, position=0)
     model, recipe = PinnedModel(source="a/b", revision="0" * 40), Recipe(data=(Source("a"),))
-    plan = Plan(run="r", store="s", recipe=recipe, until=None, model=model, classifier=None, data=[file], baseline=None)
+    plan = Plan(run="r", store="s", recipe=recipe, until=None, model=model, data=[file], baseline=None)
     assert fingerprints_of(plan)["evaluate"] == "f42458632cac05789cfb3c53"  # which hashes all the others
 
 

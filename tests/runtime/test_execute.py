@@ -13,7 +13,7 @@ from packtrain.plan.build import make_plan, save_plan
 from packtrain.runtime.execute import execute
 from packtrain.store.documents import Damaged
 from packtrain.store.location import Location
-from packtrain.training import ppo
+from packtrain.training.methods import ppo
 from packtrain_pipelines.recipes import load_recipe
 from tests import plain, tiny
 

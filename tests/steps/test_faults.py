@@ -9,7 +9,7 @@ import pytest
 
 from packtrain.errors import Failure
 from packtrain.plan.graph import steps_of
-from packtrain.training import ppo
+from packtrain.training.methods import ppo
 from tests import runs
 from tests.servers.proxy import CUTS
 from tests.steps import disks

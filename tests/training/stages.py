@@ -4,14 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
-from packtrain.config.sections import (
-    DistillConfig,
-    DpoConfig,
-    FitConfig,
-    LoraConfig,
-    PpoConfig,
-    SamplingConfig,
-)
+from packtrain.config.sections import FitConfig, LoraConfig, SamplingConfig
+from packtrain.config.specs.distill import DistillConfig
+from packtrain.config.specs.dpo import DpoConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.dataset import Examples
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
@@ -19,13 +15,13 @@ from packtrain.distributed.fsdp import full_tensor, local_shard
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import FullFinetunePolicy, Policy, Scorer
-from packtrain.training import sft
-from packtrain.training.distill import train_student
-from packtrain.training.dpo import train_dpo
 from packtrain.training.hooks import NO_HOOKS
-from packtrain.training.ppo import train_ppo
-from packtrain.training.reward_model import train_reward
-from packtrain.training.rollouts import PpoModels
+from packtrain.training.methods import sft
+from packtrain.training.methods.distill import train_student
+from packtrain.training.methods.dpo import train_dpo
+from packtrain.training.methods.ppo import train_ppo
+from packtrain.training.methods.reward_model import train_reward
+from packtrain.training.methods.rollouts import PpoModels
 from packtrain.types import Example, ask
 from tests import tiny
 

@@ -6,7 +6,7 @@ from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.export.merge_lora import merge
 from packtrain.models.heads import FullFinetunePolicy
-from packtrain.training import sft
+from packtrain.training.methods import sft
 from packtrain.training.state import Optimizer
 from tests import plain, tiny
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 import transformers
 
-from packtrain.config.sections import LoraConfig, PpoConfig, SamplingConfig
+from packtrain.config.sections import LoraConfig, SamplingConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.errors import Failure
@@ -18,9 +19,9 @@ from packtrain.models.engine.token_budget import TokenBudget
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
 from packtrain.models.hf.dims import ModelDims
-from packtrain.training import sft
-from packtrain.training.ppo import train_ppo
-from packtrain.training.rollouts import PpoModels
+from packtrain.training.methods import sft
+from packtrain.training.methods.ppo import train_ppo
+from packtrain.training.methods.rollouts import PpoModels
 from packtrain.types import ask
 from tests import plain, tiny
 

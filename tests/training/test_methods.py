@@ -6,7 +6,9 @@ import pytest
 import torch
 from torch.nn.functional import kl_div, logsigmoid
 
-from packtrain.config.sections import DpoConfig, LoraConfig, PpoConfig, SamplingConfig
+from packtrain.config.sections import LoraConfig, SamplingConfig
+from packtrain.config.specs.dpo import DpoConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.dataset import Examples
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
@@ -18,11 +20,11 @@ from packtrain.models.heads import FullFinetunePolicy, Policy
 from packtrain.models.hf.families import kept_layers
 from packtrain.models.hf.loading import linear_layers
 from packtrain.models.ops import logprobs
-from packtrain.training.distill import divergences
-from packtrain.training.dpo import ImplicitRewards, train_dpo
 from packtrain.training.gradients import backpropagate
-from packtrain.training.ppo import Learner
-from packtrain.training.rollouts import PpoModels, roll_out
+from packtrain.training.methods.distill import divergences
+from packtrain.training.methods.dpo import ImplicitRewards, train_dpo
+from packtrain.training.methods.ppo import Learner
+from packtrain.training.methods.rollouts import PpoModels, roll_out
 from packtrain.types import ask
 from tests import plain, tiny
 

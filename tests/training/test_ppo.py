@@ -4,14 +4,15 @@ from dataclasses import replace
 import pytest
 import torch
 
-from packtrain.config.sections import LoraConfig, PpoConfig
+from packtrain.config.sections import LoraConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Scorer
 from packtrain.training import losses
-from packtrain.training.ppo import Learner, train_ppo
-from packtrain.training.rollouts import PpoModels, roll_out
+from packtrain.training.methods.ppo import Learner, train_ppo
+from packtrain.training.methods.rollouts import PpoModels, roll_out
 from packtrain.types import ask
 from tests import plain, tiny
 

@@ -11,7 +11,7 @@ from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Scorer
-from packtrain.training import reward_model
+from packtrain.training.methods import reward_model
 from packtrain.types import Example, ask
 from tests import plain, tiny
 
@@ -20,7 +20,7 @@ import sys
 for absent in ("pydantic", "html_to_markdown", "pyarrow", "py7zr", "packtrain.store"):
     sys.modules[absent] = None
 from pathlib import Path
-import packtrain.training.ppo, packtrain.training.sft
+import packtrain.training.methods.ppo, packtrain.training.methods.sft
 from packtrain.types import Example
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.packing import PackedBatch

@@ -7,7 +7,7 @@ from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy
 from packtrain.models.ops import attention_cpu
-from packtrain.training import sft
+from packtrain.training.methods import sft
 from packtrain.types import Example
 from tests import plain, tiny
 

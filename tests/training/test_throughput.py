@@ -7,8 +7,8 @@ from packtrain.data.dataset import Examples
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy
-from packtrain.training import sft
 from packtrain.training.hooks import Hooks
+from packtrain.training.methods import sft
 from tests import tiny
 
 

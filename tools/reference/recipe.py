@@ -7,9 +7,9 @@ from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin
 
-from packtrain.config.loading import SECTIONS
-from packtrain.config.recipe import Recipe, Source
+from packtrain.config.recipe import SECTIONS, Recipe, Source
 from packtrain.data.formats import FORMATS
+from packtrain.plan.graph import STEPS
 from tools.reference.markdown import code, page, table
 
 
@@ -20,7 +20,7 @@ def recipe_page() -> str:
         _keys(Recipe()),
         "## A source",
         _keys(Source(uri="")),
-        *(f"## {name}\n\n{_keys(section, f'{name}.')}" for name, section in SECTIONS.items()),
+        *(f"## {name}\n\n{_keys(SECTIONS[name](), f'{name}.')}" for name in ("lora", *STEPS) if name in SECTIONS),
     )
 
 

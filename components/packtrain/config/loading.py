@@ -1,19 +1,19 @@
 """From YAML and `--set` values to a checked recipe."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from packtrain import signed_urls
-from packtrain.config.recipe import Recipe, Source
+from packtrain.config.recipe import KEYS, MODEL_KEYS, SECTIONS, Recipe, Source
 from packtrain.config.yaml_io import dump_yaml, explain, listed, parse_yaml
 from packtrain.errors import BadInput
 
 _RECIPE = TypeAdapter(Recipe)
-SECTIONS = {key: value for key, value in vars(Recipe()).items() if is_dataclass(value)}
+_KNOWN_KEYS = (*KEYS, *SECTIONS, *(f"data.{field.name}" for field in fields(Source)))
 
 
 def parse_recipe(text: bytes, origin: str, folder: str, overrides: Sequence[tuple[str, Any]] = ()) -> Recipe:
@@ -29,7 +29,7 @@ def parse_recipe(text: bytes, origin: str, folder: str, overrides: Sequence[tupl
     try:
         return _RECIPE.validate_python(document)
     except ValidationError as error:
-        raise BadInput(explain(error, "The recipe", _known_keys())) from None
+        raise BadInput(explain(error, "The recipe", _KNOWN_KEYS)) from None
 
 
 def parse_override(assignment: str) -> tuple[str, Any]:
@@ -77,9 +77,9 @@ def _resolve_paths(document: dict[str, Any], folder: str) -> None:
         _update_text(source, "uri", uri)
         _update_text(source, "use", listed)
         _update_text(source, "columns", listed)
-    _update_text(document, "model", folder_or_hub_name)
-    for section, key in (("reward", "model"), ("judge", "model"), ("distill", "teacher")):
-        _update_text(document.get(section), key, folder_or_hub_name)
+    for dotted in MODEL_KEYS:
+        section, _, key = dotted.rpartition(".")
+        _update_text(document.get(section) if section else document, key, folder_or_hub_name)
     _update_text(document, "trackers", listed)
     _update_text(document.get("lora"), "targets", listed)
 
@@ -88,10 +88,3 @@ def _update_text(section: Any, key: str, update: Callable[[str], Any]) -> None:
     """Anything that is not text in a mapping is left for validation to describe."""
     if isinstance(section, dict) and isinstance(section.get(key), str):
         section[key] = update(section[key])
-
-
-def _known_keys() -> Iterator[str]:
-    yield from (field.name for field in fields(Recipe))
-    yield from (f"data.{field.name}" for field in fields(Source))
-    for name, section in SECTIONS.items():
-        yield from (f"{name}.{key}" for key in vars(section))

@@ -1,28 +1,26 @@
 """The whole recipe, and the values that follow from it."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
-from packtrain.config.sections import (
-    Config,
-    DistillConfig,
-    DpoConfig,
-    EvaluateConfig,
-    FitConfig,
-    JudgeConfig,
-    LoraConfig,
-    PpoConfig,
-    Precision,
-    Quantization,
-    RewardConfig,
-    SamplingConfig,
-    SftConfig,
-    TemplateName,
-    bounded,
-)
+from packtrain.config.keys import Config, ModelRef, key
+from packtrain.config.sections import FitConfig, LoraConfig, Precision, Quantization, SamplingConfig, TemplateName
+from packtrain.config.specs import METHODS, SPECS
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs.ppo import PPO, PpoConfig
+from packtrain.config.specs.reward import JUDGE, REWARD
+from packtrain.config.step_spec import ConfigT, Step, StepSpec
 
-Stage = Literal["sft", "reward", "judge", "ppo", "evaluate"]
-SAME_DATA_AS: dict[str, Stage] = {"dpo": "reward", "distill": "sft"}
+SECTIONS: dict[str, type[Any]] = {"lora": LoraConfig} | {
+    name: spec.config for name, spec in SPECS.items() if spec.config
+}
+if TYPE_CHECKING:
+    PipelineName = str
+    Use = str
+else:
+    PipelineName = Literal[*METHODS]
+    Use = Literal[*(name for name, spec in SPECS.items() if spec.data)]
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"  # it becomes a folder in the store
 
@@ -31,73 +29,101 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"  # it becomes a folder in th
 class Source(Config):
     uri: str = field(metadata={"min_length": 1})
     """A file, folder or glob: a path, or any fsspec URI."""
-    use: tuple[Literal[Stage, "dpo", "distill"], ...] | None = bounded(None, min_length=1)
+    use: tuple[Use, ...] | None = key(None, min_length=1)
     """The [stages that it feeds](../data.md#splits), or `evaluate` alone. `null` is all that it can."""
     format: str | None = None
     """Its [layout](../formats.md). `null` is recognised from the fields."""
     columns: dict[str, str | None] | tuple[str, ...] | None = None
     """[Role → field](../formats.md#fields), or as a list the header that a table lacks."""
-    group: str | None = bounded(None, min_length=1)
+    group: str | None = key(None, min_length=1)
     """A field, such as a ticket or a customer, whose rows stay on one side of the split."""
-    weight: float | None = bounded(None, gt=0, le=1000)
+    weight: float | None = key(None, gt=0, le=1000)
     """How often an epoch has each question, up to 1,000. `null` is 1, and 0.5 is one half, always the same."""
-    limit: int | None = bounded(None, gt=0)
+    limit: int | None = key(None, gt=0)
     """Its first so many rows, in its paths' order. Of a dump or flat OpenAssistant file, questions, once read."""
     min_score: float | None = None
     """For [rated answers](../formats.md#rated-answers). `null` is the mean of its scores."""
-    split: str | None = bounded(None, min_length=1)
-    """Of a [dataset in the hub's shape](../data.md#the-hugging-face-hub). `null` is `train`."""
-    subset: str | None = bounded(None, min_length=1)
-    """Likewise. `null` is the default one."""
+    split: str | None = key(None, min_length=1)
+    """The split of a [dataset in the hub's shape](../data.md#the-hugging-face-hub). `null` is `train`."""
+    subset: str | None = key(None, min_length=1)
+    """The subset of such a dataset. `null` is its default."""
+
+
+def _with_step_sections(recipe: type["Recipe"]) -> type["Recipe"]:
+    for name, config in SECTIONS.items():
+        recipe.__annotations__[name] = config
+        setattr(recipe, name, field(default_factory=config))
+    return recipe
 
 
 @dataclass(frozen=True)
+@_with_step_sections
 class Recipe(Config):
-    format_version: Literal[1] = 1
+    """Beside these keys it has a section for each spec's config, which `recipe[SPEC]` gives."""
+
+    format_version: Literal[1] = key(1, affects_result=False)
     """The version of this format."""
-    name: str = bounded("model", pattern=NAME_PATTERN)
+    name: str = key("model", pattern=NAME_PATTERN)
     """The model's name in the store: up to 63 letters, digits, dots, dashes and underscores."""
-    pipeline: Literal["stackllama", "sft", "dpo", "distill"] = "stackllama"
+    pipeline: PipelineName = "stackllama"
     """[Which steps run](../recipe.md#pipelines)."""
-    model: str = bounded("HuggingFaceTB/SmolLM2-135M", min_length=1)
+    model: ModelRef = key("HuggingFaceTB/SmolLM2-135M", min_length=1)
     """A hub name, with `@revision` or not, a folder or a URI: see [Models](../models.md)."""
-    seed: int = bounded(0, ge=0, lt=2**32)
-    """For initial weights, order and sampling. It does not move the splits."""
+    seed: int = key(0, ge=0, lt=2**32)
+    """Seeds initial weights, order and sampling. It does not move the splits."""
     data: tuple[Source, ...] = ()
     """[Sources](../data.md): each a path, or [`{uri, use, ...}`](#a-source)."""
     system: str | None = None
     """The system prompt for every prompt that has none, in training and in the saved model."""
     template: TemplateName = "auto"
     """See [Templates](../data.md#templates)."""
-    max_length: int = bounded(1024, ge=8)
+    max_length: int = key(1024, ge=8)
     """Tokens in a prompt and one answer, or in a row of text, for every training step but PPO."""
     precision: Precision = "auto"
     """`auto` is bfloat16 only where the hardware has it. Adapters are always float32."""
     quantization: Quantization | None = None
-    """How the frozen model is [held while adapters learn](../models.md#quantized-bases)."""
-    checkpoint_every: int = bounded(100, gt=0)
-    """Optimizer steps, or PPO's batches, between [checkpoints](../retraining.md#when-a-step-is-killed)."""
-    promote: Literal["auto", "manual"] = "auto"
+    """[Quantization of the frozen base model](../models.md#quantized-bases)."""
+    checkpoint_every: int = key(100, affects_result=False, gt=0)
+    """Optimizer steps, or PPO's rollouts, between [checkpoints](../retraining.md#when-a-step-is-killed)."""
+    promote: Literal["auto", "manual"] = key("auto", affects_result=False)
     """With `manual`, a model that passes the gate waits as a [candidate](../retraining.md#the-registry)."""
-    trackers: tuple[Literal["tensorboard", "mlflow", "wandb"], ...] = ()
+    trackers: tuple[Literal["tensorboard", "mlflow", "wandb"], ...] = key((), affects_result=False)
     """See [Trackers](../trackers.md)."""
-    private_samples: bool = True
+    private_samples: bool = key(True, affects_result=False)
     """With `false`, [the platform's copy of the report](../retraining.md#what-leaves-the-store) has samples too."""
     lora: LoraConfig = field(default_factory=LoraConfig)
-    sft: SftConfig = field(default_factory=SftConfig)
-    reward: RewardConfig = field(default_factory=RewardConfig)
-    judge: JudgeConfig = field(default_factory=JudgeConfig)
-    ppo: PpoConfig = field(default_factory=PpoConfig)
-    dpo: DpoConfig = field(default_factory=DpoConfig)
-    distill: DistillConfig = field(default_factory=DistillConfig)
-    evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
 
-    def flat(self) -> dict[str, object]:
-        """Each value under its key as `--set` spells it."""
-        flat: dict[str, object] = {}
-        for key, value in asdict(self).items():
-            flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
+    def __getitem__(self, step: StepSpec[ConfigT]) -> ConfigT:
+        return cast(ConfigT, getattr(self, step.name) if step.config else Config())
+
+    def flat(self) -> dict[str, Any]:
+        """Give each value under its key as `--set` spells it."""
+        flat: dict[str, Any] = {}
+        for name, value in asdict(self).items():
+            flat |= {f"{name}.{inner}": item for inner, item in value.items()} if name in SECTIONS else {name: value}
         return flat
+
+    def read_by(self, step: Step) -> dict[str, Any]:
+        """Give the values that decide a step's result, with those that are inherited filled in."""
+        values = self.flat() | {"ppo.max_prompt_tokens": self.max_prompt_tokens}
+        values |= {f"{JUDGE.name}.{name}": value for name, value in asdict(self.judge_fit).items()}
+        wanted = {step.name, *step.reads}
+        unused = set(self[step].unused_keys())
+        return {
+            name: value
+            for name, value in values.items()
+            if KEYS[name].metadata.get("affects_result", True)
+            and (spellings := {name, name.partition(".")[0]}) & wanted
+            and not spellings & unused
+        }
+
+    def with_models(self, change: Callable[[ModelRef], str]) -> "Recipe":
+        """Replace each model that a key names."""
+        recipe = self
+        for name, value in self.flat().items():
+            if name in MODEL_KEYS and value:
+                recipe = _replaced(recipe, name, change(value))
+        return recipe
 
     @property
     def max_prompt_tokens(self) -> int:
@@ -106,18 +132,29 @@ class Recipe(Config):
     @property
     def sampling(self) -> SamplingConfig:
         """How the model is evaluated, and so how it is served."""
-        own, ppo = self.evaluate, self._ppo
-        return SamplingConfig(own.max_new_tokens or ppo.max_new_tokens, own.temperature or ppo.temperature)
+        own = self[EVALUATE]
+        return SamplingConfig(own.max_new_tokens or self._ppo.max_new_tokens, own.temperature or self._ppo.temperature)
 
     @property
     def _ppo(self) -> PpoConfig:
-        return self.ppo if self.pipeline == "stackllama" else PpoConfig()
+        return self[PPO] if self.pipeline == PPO.pipeline else PpoConfig()
 
     @property
     def judge_fit(self) -> FitConfig:
-        """`reward`'s settings, under those that `judge` gives."""
-        inherited = {key: getattr(self.reward, key) for key in asdict(FitConfig())}
-        own = {key: value for key, value in asdict(self.judge).items() if key in inherited and value}
+        """The keys of `reward`, overridden by those that `judge` gives."""
+        inherited = {name: getattr(self[REWARD], name) for name in asdict(FitConfig())}
+        own = {name: value for name, value in asdict(self[JUDGE]).items() if name in inherited and value}
         if "epochs" in own:  # or an inherited `max_steps` would override them
             own.setdefault("max_steps", None)
         return FitConfig(**inherited | own)
+
+
+KEYS = {each.name: each for each in fields(Recipe) if each.name not in SECTIONS} | {
+    f"{section}.{each.name}": each for section, config in SECTIONS.items() for each in fields(config)
+}
+MODEL_KEYS = [name for name, each in KEYS.items() if ModelRef in (each.type, *get_args(each.type))]
+
+
+def _replaced(config: Any, dotted: str, value: object) -> Any:
+    name, _, rest = dotted.partition(".")
+    return replace(config, **{name: _replaced(getattr(config, name), rest, value) if rest else value})

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from packtrain.config.recipe import Stage
+from packtrain.config.step_spec import Stage
 from packtrain.data.dedup import DataFile, Deduplicator, MergedRecord, PromptGroup
 from packtrain.data.records import Passage, Question, Record, split_key
 from packtrain.data.splits import HELD_OUT_SHARE, TEST_SET, Split, copies, implied_uses, is_held_out, places

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from packtrain.config.recipe import SAME_DATA_AS, Stage
+from packtrain.config.specs import SPECS
+from packtrain.config.step_spec import Stage
 from packtrain.data.records import Passage, Record
 
 HELD_OUT_SHARE = 0.1
@@ -12,6 +13,13 @@ JUDGE_SHARE = 0.25  # of what `reward` would get
 
 Uses = frozenset[Stage]
 
+UNITS: dict[Stage, str] = {
+    "sft": "answers",
+    "reward": "pairs",
+    "judge": "pairs",
+    "ppo": "prompts",
+    "evaluate": "prompts",
+}
 TEST_SET: Uses = frozenset(["evaluate"])
 FED_BY: dict[Stage, tuple[Stage, ...]] = {
     "sft": ("sft",),
@@ -31,9 +39,11 @@ class Split(NamedTuple):
 
 
 def stages_named(use: Collection[str]) -> Uses:
-    """DPO has no source of prompts beside its pairs, so those stand for `ppo`'s too, from which evaluation draws."""
-    stages = [SAME_DATA_AS.get(name, name) for name in use] + ["ppo"] * ("dpo" in use)
-    return frozenset(stage for stage in FED_BY if stage in stages)
+    """A method that learns from `reward`'s data has no source of prompts, so its own also feed evaluation."""
+    stages = {SPECS[name].data for name in use}
+    if any(SPECS[name].pipeline and SPECS[name].data == "reward" for name in use):
+        stages.add("ppo")
+    return frozenset(filter(None, stages))
 
 
 def is_held_out(key: bytes) -> bool:

@@ -16,8 +16,8 @@ from packtrain.models.generation.sampling import Completion
 from packtrain.models.heads import Policy
 from packtrain.models.hf.loading import load_meta_model
 from packtrain.progress import progress, say
-from packtrain.rewards.classifier import judge_all
-from packtrain.training.reward_model import Reward
+from packtrain.rewards.scoring import score_all
+from packtrain.training.methods.reward_model import Reward
 from packtrain.types import Prompt
 
 WEIGHTS_SHARE = 0.8  # of the device's memory, at most
@@ -76,7 +76,7 @@ def best_of_each(
 ) -> list[Answer]:
     """`answers` are as many for each prompt, and are scored as PPO would score them."""
     count = len(answers) // len(prompts)
-    scores = judge_all(reward, [prompt for prompt in prompts for _ in range(count)], [each.text for each in answers])
+    scores = score_all(reward, [prompt for prompt in prompts for _ in range(count)], [each.text for each in answers])
 
     def worth(index: int) -> float:
         return scores[index] - unfinished_penalty * (not answers[index].finished)

@@ -6,21 +6,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from packtrain.config.step_spec import Step
+from packtrain.data.splits import UNITS
 from packtrain.evaluation import charts
 from packtrain.evaluation.gate import Verdict
 from packtrain.evaluation.metrics import BestOf, Comparison
 
 SHOWN_ANSWERS = 12
-
-_CHARTS = (
-    ("sft", "loss", "SFT loss"),
-    ("reward", "loss", "Reward model loss"),
-    ("judge", "loss", "Judge loss"),
-    ("ppo", "reward", "PPO reward"),
-    ("ppo", "kl", "KL from the SFT model, nats an answer"),
-    ("ppo", "length", "Answer length in PPO, tokens"),
-    ("dpo", "loss", "DPO loss"),
-)
 
 
 @dataclass(frozen=True)
@@ -29,6 +21,7 @@ class Report:
     base_model: str
     baseline: str
     judge: str
+    steps: Sequence[Step]
     verdict: Verdict
     comparison: Comparison
     metrics: Mapping[str, Mapping[str, Any]]  # by step
@@ -50,10 +43,11 @@ class Report:
             "fixed": "{:z.2f}".format,
         }
         plots = [
-            charts.line_chart(title, [figures[key] for figures in self.histories[step]])
-            for step, key, title in _CHARTS
-            if step in self.histories
+            charts.line_chart(title, [metrics[key] for metrics in self.histories[step.name]])
+            for step in self.steps
+            if step.name in self.histories
+            for key, title in step.charts.items()
         ]
         page = environment.get_template("report.html.j2")
         shown = SHOWN_ANSWERS if samples else 0
-        return page.render(**vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=shown)
+        return page.render(**vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=shown, units=UNITS)

@@ -1,5 +1,6 @@
 """The end of a run, whichever back end ran it and however it went."""
 
+from packtrain.config.step_spec import PREPARE
 from packtrain.errors import Failure, as_failure
 from packtrain.lifecycle.notify import announce_run, what_serves
 from packtrain.plan.header import PlanHeader
@@ -29,9 +30,9 @@ def close_run(summary: Summary, store: Location | None, name: str | None, announ
 
 def _count_rows(summary: Summary, plan: PlanHeader, latest: Latest) -> int | None:
     """Those added since the last whole run that succeeded, less those taken away."""
-    if "prepare" not in summary.steps:
+    if PREPARE.name not in summary.steps:
         return None
-    rows: int = summary.steps["prepare"].metrics["rows"]
+    rows: int = summary.steps[PREPARE.name].metrics["rows"]
     if summary.status == "succeeded" and plan.is_whole and plan.fingerprints.keys() <= summary.steps.keys():
         latest.note_finish(plan.run, rows)
     return rows - latest.rows_before(plan.run)

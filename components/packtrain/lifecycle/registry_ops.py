@@ -1,9 +1,12 @@
 """What people do to a registry. Each function decides afresh if a run changes the registry first."""
 
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.step_spec import Artifact
 from packtrain.errors import BadInput
 from packtrain.lifecycle.candidates import candidate_of, version_of
 from packtrain.lifecycle.repair import verify
 from packtrain.plan.baseline import can_be_had
+from packtrain.plan.graph import makes
 from packtrain.plan.header import PlanHeader
 from packtrain.plan.latest import Latest
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -122,11 +125,11 @@ def _plan_of(registry: Registry, run: str | None) -> PlanHeader:
 
 
 def _candidate(plan: PlanHeader) -> Candidate:
-    if plan.is_whole and "evaluate" not in plan.fingerprints:
+    if plan.is_whole and not plan.runs(EVALUATE):
         raise BadInput(f"The run {plan.run} is of a pipeline which has no gate: use `packtrain models import`.")
-    evaluation, artifacts = plan.artifact("evaluate"), plan.artifacts
+    evaluation, artifacts = plan.artifact(EVALUATE.name), plan.artifacts
     if evaluation and artifacts.is_intact(evaluation):
-        merged = [step for step in plan.fingerprints if step.startswith("merge-")][-1]
+        merged = [step for step in plan.fingerprints if makes(step, Artifact.MODEL)][-1]
         model = plan.artifact(merged)
         if model and model.checksum == evaluation.inputs.get(merged) and artifacts.is_intact(model):
             return candidate_of(artifacts, model, evaluation)

@@ -7,11 +7,14 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from packtrain.config.step_spec import Artifact, Step
 from packtrain.errors import BadInput
 from packtrain.plan.baseline import lost
+from packtrain.plan.header import PLAN_FILE
 from packtrain.plan.schema import Plan
 from packtrain.progress import say
-from packtrain.runtime.execute import execute
+from packtrain.runtime.execute import reuse
+from packtrain.runtime.spawn import run_step
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.documents import Damaged
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -47,9 +50,16 @@ def _rebuild(origin: Origin, artifacts: Artifacts, scratch: Path) -> None:
     fetch_copy(origin.base, artifacts, scratch)
     if origin.run and (plan := Plan.in_store(artifacts.store, origin.run)):
         plan.model = origin.base
-        merges = [step.name for step in plan.steps if step.component == "merge"]
-        for name in merges:
+        for step in (step for step in plan.steps if step.makes is Artifact.MODEL):
             with suppress(Damaged):  # which withdraws it
-                if found := artifacts.find(name, plan.fingerprints[name]):
+                if found := plan.artifact(step.name):
                     artifacts.fetch(found, scratch)
-            execute(plan, name)
+            merge_again(plan, step)
+
+
+def merge_again(plan: Plan, step: Step) -> None:
+    """Run a merge step unless its model is stored. It gets a copy of the plan, since the store may have moved."""
+    if not reuse(plan, step.name):
+        with tempfile.TemporaryDirectory(prefix="packtrain-") as folder:
+            Path(folder, PLAN_FILE).write_bytes(plan.encode())
+            run_step(step.name, folder)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
 
+from packtrain.config.step_spec import Artifact
+from packtrain.plan.graph import makes
 from packtrain.plan.header import PLAN_FILE, RECIPE_FILE, PlanHeader
 from packtrain.runtime.summary import SUMMARY_FILE
 from packtrain.store.artifacts import Manifest
@@ -66,7 +68,8 @@ class Needs:
         origin, judge = version.origin, version.origin.judge
         self._add_artifacts(version.model, version.evaluation, judge.files if judge else None)
         self._add_copies(origin.base, judge.base if judge else None)
-        self.homes.update(home for home in origin.fingerprints.items() if not _is_quickly_made(home[0]))
+        quickly_made = (Artifact.DATASET, Artifact.MODEL)
+        self.homes.update(home for home in origin.fingerprints.items() if not makes(home[0], *quickly_made))
         self.runs.update(filter(None, [origin.run]))
 
     def _add_artifacts(self, *manifests: Manifest | None) -> None:
@@ -84,11 +87,6 @@ class Needs:
 
     def _add_copies(self, *models: PinnedModel | None) -> None:
         self.homes.update((COPIES, model.identity) for model in models if model)
-
-
-def _is_quickly_made(step: str) -> bool:
-    """Any other step is kept, so also one that only a later release knows."""
-    return step == "prepare" or step.startswith("merge-")
 
 
 def _kept_versions(state: RegistryState, count: int) -> Iterator[Version]:

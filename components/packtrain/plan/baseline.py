@@ -1,13 +1,16 @@
 """Whether a registered version's files can still be had, since a run needs them for its baseline."""
 
-from packtrain.plan.graph import ADAPTERS
+from packtrain.config.step_spec import Artifact
+from packtrain.plan.graph import makes
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.versions import Version
 
 
 def can_be_had(version: Version, artifacts: Artifacts) -> bool:
-    """As far as can be told without reading any weights."""
-    adapters = [artifacts.find(*home) for home in version.origin.fingerprints.items() if home[0] in ADAPTERS]
+    """Tell, without reading any weights, whether the model is stored or can be merged again."""
+    adapters = [
+        artifacts.find(*home) for home in version.origin.fingerprints.items() if makes(home[0], Artifact.POLICY)
+    ]
     can_be_merged = bool(adapters) and all(found and artifacts.is_intact(found) for found in adapters)
     return artifacts.is_intact(version.model) or can_be_merged
 

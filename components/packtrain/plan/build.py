@@ -2,19 +2,22 @@
 
 from dataclasses import replace
 
+from packtrain.config.keys import ModelRef
 from packtrain.config.loading import dump_recipe
-from packtrain.config.recipe import Recipe, Source
+from packtrain.config.recipe import MODEL_KEYS, Recipe, Source
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.step_spec import PREPARE
 from packtrain.data.files.resolve import content_id, find_files
 from packtrain.data.formats import check_formats
 from packtrain.data.source import make_reader
 from packtrain.data.splits import stages_named
 from packtrain.plan import validate
 from packtrain.plan.fingerprints import facts_to_store, fingerprints_of
-from packtrain.plan.graph import steps_for
+from packtrain.plan.graph import scorers_of, steps_for
 from packtrain.plan.header import PLAN_FILE, RECIPE_FILE
 from packtrain.plan.latest import Latest
 from packtrain.plan.schema import PinnedFile, Plan, new_run_name
-from packtrain.rewards.function import checksum
+from packtrain.rewards import source_of
 from packtrain.store.artifacts import Manifest
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
@@ -26,8 +29,6 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: st
     steps_for(recipe, until)  # an unknown step is refused before any file is read
     check_formats(recipe.data)
     validate.check_store(store)
-    names = {step.name for step in steps_for(recipe)}
-    function = recipe.reward.function if "ppo" in names else None
     files = [_pin_source(source, number) for number, source in enumerate(recipe.data)]
     state = Registry(store, recipe.name).state()
     plan = Plan(
@@ -37,20 +38,18 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: st
         until=until,
         data=_in_order(files, recipe),
         model=PinnedModel.pin(recipe.model),
-        classifier=_pin(recipe.judge.model) if "judge" in names else None,
-        reward_model=_pin(recipe.reward.model) if "ppo" in names else None,
-        reward_function=checksum(function, recipe.reward.timeout) if function else None,
-        teacher=_pin(recipe.distill.teacher) if "distill" in names else None,
+        pins=_pin_models(recipe),
+        checksums=_pin_rewards(recipe),
         baseline=state.current,
     )
     validate.check_plan(plan)
     plan.fingerprints = fingerprints_of(plan)
     plan.facts = facts_to_store(plan)
     stored = plan.reusable()
-    if "prepare" in stored:
-        validate.check_splits(plan, stored["prepare"].metrics["splits"])
-    if plan.candidate in stored:
-        _settle_evaluation(plan, state, stored[plan.candidate])
+    if prepared := stored.get(PREPARE.name):
+        validate.check_splits(plan, prepared.metrics["splits"])
+    if candidate := stored.get(plan.candidate.name):
+        _settle_evaluation(plan, state, candidate)
     return plan
 
 
@@ -62,12 +61,23 @@ def save_plan(plan: Plan) -> None:
             pinned.copy_to(plan.artifacts)
     model = f"{plan.model.source}@{plan.model.revision}" if plan.model.revision else plan.model.source
     (plan.folder / PLAN_FILE).write(plan.encode())  # first: `prune` takes a recipe with no plan for damage
-    (plan.folder / RECIPE_FILE).write(dump_recipe(replace(plan.recipe, model=model)))
+    (plan.folder / RECIPE_FILE).write(dump_recipe(replace(plan.recipe, model=ModelRef(model))))
     Latest(Location.of(plan.store), plan.recipe.name).note_start(plan.run)
 
 
-def _pin(model: str | None) -> PinnedModel | None:
-    return PinnedModel.pin(model) if model else None
+def _pin_models(recipe: Recipe) -> dict[str, PinnedModel]:
+    """Pin the models in the sections that the pipeline reads."""
+    values = {key: value for step in steps_for(recipe) for key, value in recipe.read_by(step).items()}
+    return {key: PinnedModel.pin(values[key]) for key in MODEL_KEYS if "." in key and values.get(key)}
+
+
+def _pin_rewards(recipe: Recipe) -> dict[str, str]:
+    checksums = {}
+    for scorer in scorers_of(recipe.pipeline):
+        source = source_of(scorer.name, recipe[scorer])
+        if source and (checksum := source.pin(recipe[scorer])):
+            checksums[f"{scorer.name}.{source.KEY}"] = checksum
+    return checksums
 
 
 def _pin_source(source: Source, number: int) -> list[PinnedFile]:
@@ -95,8 +105,8 @@ def _in_order(sources: list[list[PinnedFile]], recipe: Recipe) -> list[PinnedFil
 def _settle_evaluation(plan: Plan, state: RegistryState, candidate: Manifest) -> None:
     """A model that is current would only tie with itself, and one that was rolled back has had its turn."""
     version = state.find(candidate)
-    if not (version and version.evaluation and state.has_served(version) and "evaluate" in plan.fingerprints):
+    if not (version and version.evaluation and state.has_served(version) and plan.runs(EVALUATE)):
         return
-    published = plan.artifacts.find("evaluate", version.evaluation.fingerprint)
+    published = plan.artifacts.find(EVALUATE.name, version.evaluation.fingerprint)
     if published and plan.artifacts.is_intact(published):
-        plan.settled["evaluate"] = published
+        plan.settled[EVALUATE.name] = published

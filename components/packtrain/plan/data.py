@@ -1,5 +1,6 @@
 """A plan's data, as `prepare` and `check` read it."""
 
+from packtrain.config.step_spec import PREPARE
 from packtrain.data.dedup import DataFile
 from packtrain.data.files.resolve import can_change
 from packtrain.data.mixture import Mixture
@@ -19,7 +20,7 @@ def mixture_of(plan: Plan) -> Mixture:
 
 def shares_of(plan: Plan) -> Shares:
     """As `prepare` has found them, or else from reading all the data without tokenizing it."""
-    if prepared := plan.artifacts.find("prepare", plan.fingerprints["prepare"]):
+    if prepared := plan.artifact(PREPARE.name):
         return dict(prepared.metrics["shares"])
     mixture = mixture_of(plan)
     for _ in mixture:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from packtrain.config.step_spec import PREPARE, Step
 from packtrain.config.yaml_io import yaml_line
-from packtrain.plan.graph import Step
 from packtrain.plan.header import PlanHeader
 from packtrain.plan.latest import Latest
 from packtrain.plan.schema import Plan, as_read_by
@@ -67,8 +67,8 @@ def _change(old: list[object] | None, new: list[object]) -> str:
 
 
 def _data_changes(plan: Plan, last: PlanHeader) -> str:
-    new = dict(zip((file.uri for file in plan.data), plan.facts["prepare"]["data"], strict=True))
-    old = dict(zip((file.uri for file in last.data), last.facts["prepare"]["data"], strict=True))
+    new = dict(zip((file.uri for file in plan.data), plan.facts[PREPARE.name]["data"], strict=True))
+    old = dict(zip((file.uri for file in last.data), last.facts[PREPARE.name]["data"], strict=True))
     present, known = set(map(digest, new.values())), set(map(digest, old.values()))
     changed = {uri: _change(old.get(uri), new[uri]) for uri in new if digest(new[uri]) not in known}
     changed |= {uri: "is gone" for uri in old if uri not in new and digest(old[uri]) not in present}

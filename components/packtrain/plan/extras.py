@@ -4,6 +4,8 @@ import shlex
 import sys
 from importlib.util import find_spec
 
+from packtrain.config.specs.distill import DISTILL
+from packtrain.config.specs.gate import EVALUATE
 from packtrain.errors import BadInput
 from packtrain.plan.schema import Plan
 
@@ -29,9 +31,9 @@ def _needed(plan: Plan) -> dict[str, str]:
     needed: dict[str, str] = dict.fromkeys(recipe.trackers, "`trackers`")
     if recipe.quantization:
         needed["bitsandbytes"] = "`quantization`"
-    elif recipe.pipeline == "distill" and recipe.distill.teacher_quantization in ("int8", "nf4"):
+    elif DISTILL in plan.steps and recipe[DISTILL].teacher_quantization in ("int8", "nf4"):
         needed["bitsandbytes"] = "`distill.teacher_quantization`"
-    elif judge and judge.quantization and "evaluate" in plan.stages_of(plan.steps):
+    elif judge and judge.quantization and EVALUATE in plan.steps:
         needed["bitsandbytes"] = "the current version's quantized judge"
     return needed
 

@@ -1,77 +1,36 @@
-"""The pipelines, written once. `plan` reads them for fingerprints, and each back end for what to run."""
+"""The pipelines, built from the step specs. `plan` reads them for fingerprints, and each back end for what to run."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 from packtrain.config.recipe import Recipe
+from packtrain.config.specs import METHODS
+from packtrain.config.specs.gate import EVALUATE, PROMOTE
+from packtrain.config.specs.reward import JUDGE
+from packtrain.config.step_spec import PREPARE, Artifact, Step, merge_of
 from packtrain.errors import BadInput
 
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    component: str  # the module in this package whose `run` does the work
-    pool: Literal["cpu", "gpu"]
-    needs: tuple[str, ...]  # the steps whose artifacts it reads
-    reads: tuple[str, ...]  # what else decides its result: keys or sections of `fingerprints.facts`
-    version: int = 1  # raise it when a change to the code changes the result
-    own_split: bool = False  # of `prepare`, it reads only the splits of its own name, whatever the others hold
-
-
-_TRAINING = ("lora", "precision", "quantization", "seed")
-_OUTSIDE_REWARD = ("reward.model", "reward.label", "reward.function")
-
-_PREPARE = Step("prepare", "prepare", "cpu", (), ("data", "stages", "model", "system", "template", "max_length"))
-_SFT = (
-    _PREPARE,
-    Step("sft", "sft", "gpu", ("prepare",), ("sft", "model", "template", *_TRAINING), version=2, own_split=True),
-    Step("merge-sft", "merge", "cpu", ("sft",), ("model", "system", "template")),
-)
-_JUDGE = Step("judge", "reward", "gpu", ("prepare",), ("judge",), version=2)
-
-
-def _gated(trained: str, reported: tuple[str, ...], reads: tuple[str, ...] = ()) -> tuple[Step, ...]:
-    """What follows a step that aligns the SFT model."""
-    merged, sampling = f"merge-{trained}", (*reads, "evaluate.max_new_tokens", "evaluate.temperature")
-    needs = ("prepare", "sft", "merge-sft", *reported, trained, merged)
-    return (
-        Step(merged, "merge", "cpu", ("merge-sft", trained), sampling),
-        Step("evaluate", "evaluate", "gpu", needs, ("evaluate", "baseline", "name", *reads, "precision", "seed"), 2),
-        # It acts on the registry as that is now, so it reads `run`, and is never reused by another.
-        Step("promote", "promote", "cpu", (merged, "evaluate"), ("run",)),
-    )
-
-
 PLAN = "plan"  # comes first in every pipeline, and gives the others their plan
-PIPELINES = {
-    "stackllama": (
-        *_SFT,
-        Step("reward", "reward", "gpu", ("prepare", "merge-sft"), ("reward", *_TRAINING), version=2),
-        _JUDGE,
-        Step("ppo", "ppo", "gpu", ("prepare", "merge-sft", "reward"), ("ppo", *_OUTSIDE_REWARD, *_TRAINING), version=2),
-        *_gated("ppo", ("reward", "judge"), reads=("ppo",)),
-    ),
-    "sft": _SFT,
-    "dpo": (
-        *_SFT,
-        _JUDGE,
-        Step("dpo", "dpo", "gpu", ("prepare", "merge-sft"), ("dpo", *_TRAINING)),
-        *_gated("dpo", ("judge",)),
-    ),
-    "distill": (
-        _PREPARE,
-        Step("distill", "distill", "gpu", ("prepare",), ("distill", "model", *_TRAINING)),
-        Step("merge-distill", "merge", "cpu", ("distill",), ("model", "system", "template")),
-    ),
-}
-ADAPTERS = ("sft", "ppo", "dpo")  # the steps from whose results a registered model can be merged again
 
 
-def steps_of(pipeline: str, until: str | None = None, without: Collection[str] = ()) -> list[Step]:
-    """The steps after `plan`, each after those that it needs. With `until`, only that one and its needs."""
-    kept = (step for step in PIPELINES[pipeline] if step.name not in without)
-    steps = [replace(step, needs=tuple(name for name in step.needs if name not in without)) for step in kept]
+def _pipeline(method: Step) -> tuple[Step, ...]:
+    """A method that starts from another step's model is compared with a baseline, and promoted if it wins."""
+    merged = merge_of(method)
+    if method.starts_from is None:
+        return PREPARE, method, merged
+    trained = (*method.starts_from.inputs, method.starts_from, *method.inputs, JUDGE, method, merged)
+    evaluate = replace(EVALUATE, inputs=trained)
+    return PREPARE, *trained, evaluate, replace(PROMOTE, inputs=(merged, evaluate))
+
+
+PIPELINES = {name: _pipeline(method) for name, method in METHODS.items()}
+STEPS = {step.name: step for name in (Recipe.pipeline, *PIPELINES) for step in PIPELINES[name]}
+
+
+def steps_of(pipeline: str, until: str | None = None, without: Collection[Step] = ()) -> list[Step]:
+    """List the steps after `plan`, each after those that it needs. With `until`, only that one and its needs."""
+    kept = (step for step in PIPELINES[pipeline] if step not in without)
+    steps = [replace(step, inputs=tuple(each for each in step.inputs if each not in without)) for step in kept]
     if until is None:
         return steps
     names = [PLAN, *(step.name for step in steps)]
@@ -85,6 +44,15 @@ def steps_of(pipeline: str, until: str | None = None, without: Collection[str] =
 
 
 def steps_for(recipe: Recipe, until: str | None = None) -> list[Step]:
-    """Without those that it has no need of. A compiled pipeline has them all the same, and they return at once."""
-    unneeded = {"sft": recipe.sft.skip, "reward": not recipe.reward.is_trained}
-    return steps_of(recipe.pipeline, until, [name for name, drops_out in unneeded.items() if drops_out])
+    """Leave out the steps that a recipe skips. A compiled pipeline has them all the same, and they return at once."""
+    skipped = [step for step in PIPELINES[recipe.pipeline] if step.skip_if and step.skip_if(recipe[step])]
+    return steps_of(recipe.pipeline, until, skipped)
+
+
+def scorers_of(pipeline: str) -> list[Step]:
+    return [step for step in PIPELINES[pipeline] if step.makes is Artifact.SCORER]
+
+
+def makes(name: str, *kinds: Artifact) -> bool:
+    """Tell what a stored run's step made. It may be one that only a later release knows."""
+    return name in STEPS and STEPS[name].makes in kinds

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from packtrain.config.step_spec import Step
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Document
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -46,6 +47,9 @@ class StoredRun(Document):
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def runs(self, step: Step) -> bool:
+        return step.name in self.fingerprints
+
     def artifact(self, step: str) -> Manifest | None:
         if step in self.settled or step not in self.fingerprints:
             return self.settled.get(step)
@@ -71,5 +75,10 @@ class PlanHeader(StoredRun):
         return stored | {
             "name": stored["recipe"]["name"],
             "is_whole": last_step in stored["fingerprints"],
-            "models": [stored[key] for key in ("model", "classifier", "reward_model", "teacher") if stored.get(key)],
+            "models": [stored["model"], *pins_of_format_1(stored).values()],
         }
+
+
+def pins_of_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    fields = {"judge.model": "classifier", "reward.model": "reward_model", "distill.teacher": "teacher"}
+    return {key: stored[field] for key, field in fields.items() if stored.get(field)}

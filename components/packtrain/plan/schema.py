@@ -4,14 +4,18 @@ import secrets
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any, get_args
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, computed_field, model_validator
 
-from packtrain.config.recipe import SAME_DATA_AS, Recipe, Stage
+from packtrain.config.recipe import Recipe
+from packtrain.config.specs.reward import JUDGE
+from packtrain.config.step_spec import PREPARE, Artifact, Stage, Step
 from packtrain.data.formats import get_format
 from packtrain.errors import BadInput
-from packtrain.plan.graph import Step, steps_for
-from packtrain.plan.header import StoredRun
+from packtrain.plan.graph import steps_for
+from packtrain.plan.header import StoredRun, pins_of_format_1
+from packtrain.rewards.source import RewardRef
 from packtrain.store.artifacts import Manifest
 from packtrain.store.documents import digest
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -19,7 +23,6 @@ from packtrain.store.location import Location
 from packtrain.store.registry import Registry
 from packtrain.store.versions import baseline_title
 
-_STAGES: tuple[Stage, ...] = ("sft", "reward", "judge", "ppo", "evaluate")
 _HOW_TO_READ = ("columns", "group", "weight", "limit", "min_score")
 
 
@@ -28,11 +31,11 @@ def new_run_name() -> str:
 
 
 def as_read_by(step: Step, artifacts: Mapping[str, Manifest]) -> dict[str, Manifest]:
-    """Those that it needs, each with the files that count for it."""
+    """Give the artifacts that a step needs, each with the files that count for it."""
     inputs = {name: artifacts[name] for name in step.needs if name in artifacts}
-    if step.own_split and (prepared := inputs.get("prepare")):
-        files = {path: file for path, file in prepared.files.items() if path.startswith(step.name)}
-        inputs["prepare"] = prepared.model_copy(update={"files": files})
+    if step.own_split and (prepared := inputs.get(PREPARE.name)):
+        files = {path: file for path, file in prepared.files.items() if path.startswith(str(step.data))}
+        inputs[PREPARE.name] = prepared.model_copy(update={"files": files})
     return inputs
 
 
@@ -51,11 +54,17 @@ class Plan(StoredRun):
     recipe: Recipe
     until: str | None
     model: PinnedModel
-    classifier: PinnedModel | None  # None: the judge is trained
-    reward_model: PinnedModel | None = None  # a ready classifier
-    reward_function: str | None = None  # the checksum of its module
-    teacher: PinnedModel | None = None
+    pins: dict[str, PinnedModel] = {}  # the other models, by the keys that name them
+    checksums: dict[str, str] = {}  # of what else a source of rewards has pinned, by its key
     data: list[PinnedFile]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if stored.get("format_version") != 1:
+            return stored
+        checksums = {"reward.function": checksum} if (checksum := stored.get("reward_function")) else {}
+        return stored | {"format_version": 2, "pins": pins_of_format_1(stored), "checksums": checksums}
 
     @property
     def steps(self) -> list[Step]:
@@ -73,22 +82,26 @@ class Plan(StoredRun):
 
     @property
     def stages(self) -> list[Stage]:
-        """Those that get a share of the data, whether or not this run goes as far as them."""
+        """The stages that get a share of the data, whether or not this run goes as far as them."""
         return self.stages_of(steps_for(self.recipe))
 
     def stages_of(self, steps: list[Step]) -> list[Stage]:
-        names = {SAME_DATA_AS.get(step.name, step.name) for step in steps} - {"judge" if self.classifier else ""}
-        return [stage for stage in _STAGES if stage in names]
+        stages = {step.data for step in steps if step != JUDGE or self.recipe[JUDGE].is_trained}
+        return [stage for stage in get_args(Stage) if stage in stages]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def models(self) -> list[PinnedModel]:
-        return [model for model in (self.model, self.classifier, self.reward_model, self.teacher) if model]
+        return [self.model, *self.pins.values()]
 
     @property
-    def candidate(self) -> str:
+    def teacher(self) -> PinnedModel:
+        return self.pins.get("distill.teacher", self.model)
+
+    @property
+    def candidate(self) -> Step:
         """The step that makes the model which the pipeline is for."""
-        return [step.name for step in steps_for(self.recipe) if step.component == "merge"][-1]
+        return [step for step in steps_for(self.recipe) if step.makes is Artifact.MODEL][-1]
 
     @property
     def baseline_title(self) -> str:
@@ -97,6 +110,12 @@ class Plan(StoredRun):
     @property
     def registry(self) -> Registry:
         return Registry(Location.of(self.store), self.recipe.name)
+
+    def reward_ref(self, scorer: Step) -> RewardRef:
+        def its_own(by_key: Mapping[str, Any]) -> Any:
+            return next((value for key, value in by_key.items() if key.startswith(f"{scorer.name}.")), None)
+
+        return RewardRef(scorer.name, self.recipe[scorer], its_own(self.pins), its_own(self.checksums))
 
     def data_facts(self) -> list[list[object]]:
         """What decides each file's part in the result. Names and order do not, except where a `limit` makes them."""

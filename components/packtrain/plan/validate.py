@@ -3,24 +3,19 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from packtrain.config.recipe import Source, Stage
+from packtrain.config.recipe import Source
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs.sft import SFT
+from packtrain.config.step_spec import Stage
 from packtrain.data.formats import get_format
 from packtrain.data.formats.spec import Format
-from packtrain.data.splits import FED_BY, Split
+from packtrain.data.splits import FED_BY, UNITS, Split
 from packtrain.errors import BadInput
 from packtrain.plan.baseline import can_be_had, lost
 from packtrain.plan.extras import check_extras
 from packtrain.plan.schema import Plan
 from packtrain.plan.validate_models import check_models
 from packtrain.store.location import Location
-
-_NEEDS: dict[Stage, str] = {
-    "sft": "answers",
-    "reward": "pairs",
-    "judge": "pairs",
-    "ppo": "prompts",
-    "evaluate": "prompts",
-}
 
 
 def check_store(store: Location) -> None:
@@ -45,7 +40,7 @@ def check_use(file: Location, use: Collection[Stage], format: Format) -> None:
         raise BadInput(f"{file} cannot be both a test set and trained on: give `evaluate` alone in its `use`.")
     for stage in use:
         if set(format.feeds).isdisjoint(FED_BY[stage]):
-            raise BadInput(f"{file} has no {_NEEDS[stage]}, which `{stage}` needs: take `{stage}` out of its `use`.")
+            raise BadInput(f"{file} has no {UNITS[stage]}, which `{stage}` needs: take `{stage}` out of its `use`.")
 
 
 def check_min_score(source: Source, formats: Collection[str]) -> None:
@@ -56,20 +51,20 @@ def check_min_score(source: Source, formats: Collection[str]) -> None:
 
 
 def check_plan(plan: Plan) -> None:
-    if plan.recipe.pipeline == "sft" and plan.recipe.sft.skip:
+    if plan.recipe.pipeline == SFT.pipeline and plan.recipe[SFT].skip:
         raise BadInput("`sft.skip` leaves the sft pipeline nothing to train: remove it.")
     if not plan.data:
         raise BadInput("No data is given: pass --data FILE, or list files under `data` in the recipe.")
     uses = {use for file in plan.data for use in file.uses}
     for stage in plan.stages_of(plan.steps):
         if uses.isdisjoint(FED_BY[stage]):
-            cure = f"add one that has {_NEEDS[stage]}, with no `use` or `use: [{stage}]`"
-            if _NEEDS[stage] == "prompts" and not all(get_format(file.format).has_prompts for file in plan.data):
+            cure = f"add one that has {UNITS[stage]}, with no `use` or `use: [{stage}]`"
+            if UNITS[stage] == "prompts" and not all(get_format(file.format).has_prompts for file in plan.data):
                 cure += ", and with `format: prompts` if it has one on each line"
             raise BadInput(f"No source feeds `{stage}`: {cure}.")
     check_models(plan)
     check_extras(plan)
-    if plan.baseline and "evaluate" in plan.stages_of(plan.steps) and not can_be_had(plan.baseline, plan.artifacts):
+    if plan.baseline and EVALUATE in plan.steps and not can_be_had(plan.baseline, plan.artifacts):
         raise BadInput(lost(plan.baseline.version, plan.baseline.uri(plan.artifacts)))
 
 
@@ -78,11 +73,11 @@ def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Mapping[str, int
         sides = {"ppo": (False,), "evaluate": (True,)}.get(stage, (False, True))
         for held_out in sides:
             if not sizes.get(str(Split(stage, held_out))):
-                lacking = f"held-out {_NEEDS[stage]}" if held_out else f"{_NEEDS[stage]} to train on"
+                lacking = f"held-out {UNITS[stage]}" if held_out else f"{UNITS[stage]} to train on"
                 cure = "give more distinct prompts or text (a tenth is held out, and the stages share the rest)"
                 if stage == "reward" and any("judge" in file.uses for file in plan.data):
                     cure = f"give it pairs whose prompts are not in the judge's source, or {cure}"
-                if _NEEDS[stage] == "pairs" and any(get_format(file.format).has_scores for file in plan.data):
+                if UNITS[stage] == "pairs" and any(get_format(file.format).has_scores for file in plan.data):
                     cure = f"give it ratings of several answers to one prompt, which make pairs, or {cure}"
                 if any("max_length" in reason for reason in dropped or ()):
                     cure = f"raise `max_length`, which dropped some, or {cure}"

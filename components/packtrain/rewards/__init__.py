@@ -1,1 +1,25 @@
-"""Whatever scores an answer, as PPO's reward or as the judge."""
+"""Whatever scores an answer, as PPO's reward or as the judge. With no source chosen, a reward model is trained."""
+
+from typing import Any
+
+from packtrain.errors import BadInput
+from packtrain.rewards import classifier, function
+from packtrain.rewards.source import RewardRef, RewardSource
+
+SOURCES: tuple[RewardSource, ...] = (classifier, function)
+
+
+def source_of(section: str, config: Any) -> RewardSource | None:
+    chosen = [source for source in SOURCES if getattr(config, source.KEY, None)]
+    if len(chosen) > 1:
+        raise BadInput(f"`{section}.{chosen[0].KEY}` and `{section}.{chosen[1].KEY}` are both set: keep one.")
+    return chosen[0] if chosen else None
+
+
+def validate_source(ref: RewardRef) -> None:
+    if ref.config.label and not ref.model:
+        raise BadInput(
+            f"`{ref.section}.label` is set without `{ref.section}.model`: name the classifier, or remove the label."
+        )
+    if source := source_of(ref.section, ref.config):
+        source.validate(ref)

@@ -15,15 +15,31 @@ from typing import Any
 from packtrain.errors import BadInput, Failure, first_line
 from packtrain.progress import say, waiting
 from packtrain.redaction import redact
+from packtrain.rewards.source import FetchModel, RewardRef, ScoreFunction
 from packtrain.store.location import Location
 from packtrain.time_limit import Overdue, time_limit
 from packtrain.types import Prompt
 
+KEY = "function"
+
 _Function = Callable[[list[str], list[str]], Any]
 
 
+def pin(config: Any) -> str | None:
+    return checksum(config.function, config.timeout)
+
+
+def validate(ref: RewardRef) -> None:
+    """Pinning has imported the function already, and checked its signature."""
+
+
+def load(ref: RewardRef, fetch: FetchModel, run_folder: Location) -> ScoreFunction:
+    assert ref.checksum
+    return RewardFunction(ref.config.function, ref.checksum, ref.config.timeout, run_folder / "reward-error.txt")
+
+
 def checksum(path: str, timeout: float) -> str:
-    """Of the module that is named and the one that defines the function, so that a change to either trains again."""
+    """Hash the module that is named and the one that defines the function, so that a change to either trains again."""
     modules = inspect.getmodule(_find(path, timeout)), sys.modules[path.partition(":")[0]]
     files = dict.fromkeys(file for module in modules if (file := getattr(module, "__file__", None)))
     return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()

@@ -16,6 +16,7 @@ from packtrain.plan.graph import PLAN
 from packtrain.plan.schema import Plan
 from packtrain.runtime.execute import StepResult, execute
 from packtrain.runtime.topology import Topology
+from packtrain.store.documents import Damaged
 from packtrain.store.location import DEFAULT_STORE, Location
 
 
@@ -27,7 +28,7 @@ def main() -> None:
             result = _run(arguments)
     except (Failure, OSError) as error:
         failure = as_failure(error)
-        print(json.dumps({"error": str(failure)}))
+        print(json.dumps({"error": str(failure), "damaged": isinstance(failure, Damaged)}))
         process.exit_promptly(failure.exit_status)
     except KeyboardInterrupt:
         process.exit_promptly(130)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from packtrain.config.recipe import Recipe
+from packtrain.config.step_spec import PREPARE, Step
+from packtrain.data.splits import Split
 from packtrain.plan.schema import Plan
 from packtrain.store.artifacts import Manifest
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -33,7 +35,7 @@ class ProcessGroup:
 
 @dataclass(frozen=True)
 class StepContext:
-    step: str
+    step: Step
     plan: Plan
     inputs: Mapping[str, Manifest]
     scratch: Path
@@ -48,11 +50,17 @@ class StepContext:
     def output(self) -> Path:
         return self.scratch / "output"
 
-    def fetch(self, step: str) -> Path:
-        return self.fetch_artifact(self.inputs[step])
+    def fetch(self, step: Step) -> Path:
+        return self.fetch_artifact(self.inputs[step.name])
 
     def fetch_artifact(self, manifest: Manifest) -> Path:
         return self.group.once(partial(self.plan.artifacts.fetch, manifest, self.scratch))
+
+    def splits(self) -> tuple[Path, Path]:
+        """Give the folders of this step's share of the data: to train on, and held out."""
+        assert self.step.data
+        prepared = self.fetch(PREPARE)
+        return prepared / str(Split(self.step.data)), prepared / str(Split(self.step.data, held_out=True))
 
     def model(self, pinned: PinnedModel, weights: bool = True) -> Path:
         return self.group.once(partial(pinned.fetch, self.scratch, weights, self.plan.artifacts))

@@ -1,13 +1,13 @@
 """Running one step of a plan: reuse its artifact, or make and publish it."""
 
-import importlib
+import pkgutil
 import tempfile
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from packtrain.plan.graph import Step
+from packtrain.config.step_spec import Step
 from packtrain.plan.schema import Plan, as_read_by
 from packtrain.runtime.context import ProcessGroup, StepContext
 from packtrain.store.artifacts import Manifest
@@ -73,17 +73,17 @@ def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
     inputs = group.by_leader(lambda: _inputs(plan, step))
     checkpoints = Checkpoints(plan.artifacts, name, fingerprint, inputs)
     # Imported only now: torch takes seconds, and a step that is reused does not need it.
-    component = importlib.import_module(f"packtrain.steps.{step.component}")
+    run = pkgutil.resolve_name(step.run)
     with (
         tempfile.TemporaryDirectory(prefix="packtrain-") as scratch,
         naming_full_disk(Path(scratch), plan.artifacts.store),
         _tracking(plan, step, Path(scratch), group) as log,
     ):
         ctx = StepContext(
-            name, plan, inputs, Path(scratch), Hooks(checkpoints, plan.recipe.checkpoint_every, log), group
+            step, plan, inputs, Path(scratch), Hooks(checkpoints, plan.recipe.checkpoint_every, log), group
         )
         ctx.output.mkdir()
-        metrics = component.run(ctx)
+        metrics = run(ctx)
 
         def publish() -> StepResult:
             manifest = plan.artifacts.publish(name, fingerprint, inputs, ctx.output, metrics)

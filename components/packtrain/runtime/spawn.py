@@ -1,6 +1,7 @@
 """One step in a process of its own, which may start more as its ranks."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -8,13 +9,16 @@ import time
 from packtrain.errors import BadInput, Failure, RankLost, how_it_ended
 from packtrain.progress import waiting
 from packtrain.runtime.execute import StepResult
+from packtrain.store.documents import Damaged
 
 
 def run_step(name: str, *arguments: str) -> StepResult:
     started = time.monotonic()
     # -P keeps the working directory off the import path, where a user's file could shadow a library.
     command = [sys.executable, "-P", "-m", "packtrain.runtime", name, *arguments]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
+    # If this process is one of torchrun's ranks, the child must not take itself for one.
+    env = {name: value for name, value in os.environ.items() if name not in ("RANK", "LOCAL_RANK", "WORLD_SIZE")}
+    with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
         try:
             output, _ = process.communicate()
         finally:
@@ -26,5 +30,5 @@ def run_step(name: str, *arguments: str) -> StepResult:
         return StepResult(**reply | {"seconds": round(time.monotonic() - started, 2)})
     if "error" in reply:
         kinds = {kind.exit_status: kind for kind in (BadInput, RankLost)}
-        raise kinds.get(process.returncode, Failure)(reply["error"])
+        raise kinds.get(process.returncode, Damaged if reply["damaged"] else Failure)(reply["error"])
     raise Failure(f"The step `{name}` {how_it_ended(process.returncode)}: run again to go on from the last checkpoint.")

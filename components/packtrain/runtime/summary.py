@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import ClassVar, Literal
 
+from packtrain.config.specs.gate import PROMOTE
 from packtrain.runtime.execute import StepResult, figures
 from packtrain.store.documents import Document
 from packtrain.store.location import Location
@@ -34,7 +35,7 @@ class Summary(Document):
     @property
     def decision(self) -> Metrics:
         """What `promote` found, if the run came so far."""
-        return self.steps["promote"].metrics if "promote" in self.steps else {}
+        return self.steps[PROMOTE.name].metrics if PROMOTE.name in self.steps else {}
 
     @property
     def output(self) -> str | None:

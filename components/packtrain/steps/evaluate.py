@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from packtrain.config.specs.reward import JUDGE
+from packtrain.config.step_spec import PREPARE
 from packtrain.data.leakage import TRAINED_KEYS
 from packtrain.evaluation.gate import Verdict, decide
 from packtrain.evaluation.metrics import BestOf, Comparison, Interval, wilson
@@ -12,8 +14,8 @@ from packtrain.evaluation.report import Report
 from packtrain.json_files import HISTORY_FILE
 from packtrain.runtime.context import StepContext
 from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES
-from packtrain.steps.baseline import fair_prompts
-from packtrain.steps.comparing import compare
+from packtrain.steps.inputs.answers import compare
+from packtrain.steps.inputs.baseline import fair_prompts
 from packtrain.store.versions import ORIGIN_FILE, REPORT, JudgeRecord, Origin
 from packtrain.types import Metrics
 
@@ -21,7 +23,7 @@ from packtrain.types import Metrics
 def run(ctx: StepContext) -> Metrics:
     # A version's judge needs the base model for as long as the version is kept.
     ctx.group.by_leader(lambda: ctx.plan.model.copy_to(ctx.plan.artifacts))
-    prompts, available, passed_over = fair_prompts(ctx, ctx.fetch("prepare"))
+    prompts, available, passed_over = fair_prompts(ctx, ctx.fetch(PREPARE))
     judge = _own_judge(ctx)
     comparison, earlier, best_of = compare(ctx, prompts, judge)
     verdict = decide(comparison, _judge_accuracy(ctx), earlier)
@@ -34,7 +36,7 @@ def run(ctx: StepContext) -> Metrics:
     for name, text in texts.items():
         (ctx.output / name).write_text(text, encoding="utf-8")
     (ctx.output / ORIGIN_FILE).write_bytes(_origin(ctx, judge).encode())
-    shutil.copyfile(ctx.fetch("prepare") / TRAINED_KEYS, ctx.output / TRAINED_KEYS)
+    shutil.copyfile(ctx.fetch(PREPARE) / TRAINED_KEYS, ctx.output / TRAINED_KEYS)
     rate = comparison.win_rate
     return {
         "win_rate": rate.value,
@@ -58,12 +60,12 @@ def run(ctx: StepContext) -> Metrics:
 
 
 def _own_judge(ctx: StepContext) -> JudgeRecord:
-    classifier = ctx.plan.classifier
+    classifier = ctx.plan.reward_ref(JUDGE).model
     return JudgeRecord(
-        title=classifier.title if classifier else "trained on pairs that the reward model never saw",
-        files=ctx.inputs["judge"],
+        title=classifier.title if classifier else "trained on data that no other step saw",
+        files=ctx.inputs[JUDGE.name],
         base=None if classifier else ctx.plan.model,
-        label=ctx.recipe.judge.label,
+        label=ctx.recipe[JUDGE].label,
         template=ctx.recipe.template,
         quantization=None if classifier else ctx.recipe.quantization,
     )
@@ -85,8 +87,8 @@ def _origin(ctx: StepContext, judge: JudgeRecord) -> Origin:
 
 def _judge_accuracy(ctx: StepContext) -> Interval | None:
     """A question's pairs share their answers, so it is the questions that count as independent trials."""
-    metrics = ctx.inputs["judge"].metrics
-    return None if ctx.plan.classifier else wilson(metrics["accuracy"], metrics["held_out_questions"])
+    metrics = ctx.inputs[JUDGE.name].metrics
+    return wilson(metrics["accuracy"], metrics["held_out_questions"]) if ctx.recipe[JUDGE].is_trained else None
 
 
 def _report(
@@ -98,16 +100,17 @@ def _report(
     best_of: BestOf | None,
 ) -> Report:
     plan = ctx.plan
-    trained = [step for step, manifest in ctx.inputs.items() if HISTORY_FILE in manifest.files]
+    trained = [step for step in ctx.step.inputs if HISTORY_FILE in ctx.inputs[step.name].files]
     return Report(
         name=plan.recipe.name,
         base_model=plan.model.title,
         baseline=plan.baseline_title,
         judge=judge.title,
+        steps=plan.steps,
         verdict=verdict,
         comparison=comparison,
         metrics={step: manifest.metrics for step, manifest in ctx.inputs.items()},
-        histories={step: json.loads((ctx.fetch(step) / HISTORY_FILE).read_bytes()) for step in trained},
+        histories={step.name: json.loads((ctx.fetch(step) / HISTORY_FILE).read_bytes()) for step in trained},
         passed_over=passed_over,
         best_of=best_of,
     )

@@ -2,24 +2,27 @@
 
 from dataclasses import replace
 
+from packtrain.config.specs.ppo import PPO
+from packtrain.config.specs.reward import REWARD
 from packtrain.data.dataset import Prompts
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
 from packtrain.runtime.context import StepContext
-from packtrain.steps.rewarding import outside_reward
-from packtrain.training.ppo import train_ppo
-from packtrain.training.rollouts import PpoModels
+from packtrain.steps.inputs.models import starting_model
+from packtrain.steps.inputs.rewards import outside_reward
+from packtrain.training.methods.ppo import train_ppo
+from packtrain.training.methods.rollouts import PpoModels
 from packtrain.types import Metrics
 
 
 def run(ctx: StepContext) -> Metrics:
-    recipe, model = ctx.recipe, ctx.fetch("merge-sft")
+    recipe = ctx.recipe
+    config = replace(recipe[PPO], max_prompt_tokens=recipe.max_prompt_tokens)
+    model = starting_model(ctx)
     backbone = Backbone(model, recipe.precision, recipe.quantization)
-    reward, has_critic = outside_reward(ctx) or ctx.fetch("reward"), recipe.ppo.advantage == "gae"
-    models = PpoModels.on(backbone, Template.load(model), reward, recipe.lora, recipe.seed, has_critic)
-    settings = replace(recipe.ppo, max_prompt_tokens=recipe.max_prompt_tokens)
-    prompts = Prompts(ctx.fetch("prepare") / "ppo")
-    metrics, history = train_ppo(models, prompts, settings, recipe.seed, ctx.hooks)
+    reward = outside_reward(ctx) or ctx.fetch(REWARD)
+    models = PpoModels.on(backbone, Template.load(model), reward, recipe.lora, recipe.seed, config.advantage == "gae")
+    metrics, history = train_ppo(models, Prompts(ctx.splits()[0]), config, recipe.seed, ctx.hooks)
     models.policy.save(ctx.output)
     history.save(ctx.output)
     return metrics

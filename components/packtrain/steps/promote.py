@@ -2,6 +2,8 @@
 
 import json
 
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs.reward import JUDGE
 from packtrain.lifecycle.candidates import candidate_of, version_of
 from packtrain.plan.schema import Plan
 from packtrain.runtime.context import StepContext
@@ -12,7 +14,7 @@ from packtrain.types import Metrics
 
 def run(ctx: StepContext) -> Metrics:
     plan = ctx.plan
-    candidate = candidate_of(plan.artifacts, ctx.inputs[plan.candidate], ctx.inputs["evaluate"])
+    candidate = candidate_of(plan.artifacts, ctx.inputs[plan.candidate.name], ctx.inputs[EVALUATE.name])
     plan.registry.change(lambda state: _entry(plan, state, candidate))
     state = plan.registry.state()
     decision = _decision(plan, state, candidate)
@@ -68,7 +70,7 @@ def _verdict(plan: Plan, state: RegistryState, candidate: Candidate) -> tuple[st
 
 
 def _caution(plan: Plan) -> str:
-    if plan.baseline and not plan.baseline.origin.judge and not plan.classifier:
+    if plan.baseline and not plan.baseline.origin.judge and plan.recipe[JUDGE].is_trained:
         return " The baseline has no judge of its own, so only this run's data vouches for that: read the answers."
     return ""
 

@@ -31,7 +31,7 @@ def _sections(version: Version, artifacts: Artifacts) -> Iterator[str]:
         "judge": origin.judge and f"{origin.judge.title} (judge/{origin.judge.files.fingerprint})",
         "artifacts": [f"{step}/{fingerprint}" for step, fingerprint in origin.fingerprints.items()],
     }
-    evaluated = {"evaluate": version.evaluation.metrics} if version.evaluation else {}
+    evaluated = {version.evaluation.step: version.evaluation.metrics} if version.evaluation else {}
     sections = {
         "Lineage": {key: value for key, value in lineage.items() if value},
         "Data": origin.data,

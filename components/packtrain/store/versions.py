@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from packtrain.config.sections import Quantization, TemplateName
+from packtrain.config.specs.sft import SFT
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Document
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -17,7 +18,7 @@ ORIGIN_FILE, REPORT = "origin.json", "report.html"  # in an evaluation
 
 def baseline_title(version: int | None, steps: Container[str]) -> str:
     """What a run with these steps compares its model with."""
-    return f"version {version}" if version else "the SFT model" if "sft" in steps else "the base model"
+    return f"version {version}" if version else "the SFT model" if SFT.name in steps else "the base model"
 
 
 class JudgeRecord(BaseModel):

@@ -1,6 +1,6 @@
 # PIPELINE DEFINITION
 # Name: merge
-# Description: Fold an adapter into its model, as a plain Hugging Face folder. After the step that trained it.
+# Description: Merge an adapter into its model, as a plain Hugging Face folder. `merge-sft` comes after `sft`.
 # Inputs:
 #    plan: str
 #    step: str [Default: 'merge-sft']
@@ -18,7 +18,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: merge-sft
-          description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -40,7 +40,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - merge
+        - run_step
         command:
         - sh
         - -ec
@@ -53,13 +53,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef merge(plan: str, metrics: Output[Metrics], step: str = \"merge-sft\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Fold an adapter into its model, as a plain Hugging Face folder.\
-          \ After the step that trained it.\n\n    Args:\n        plan: The output\
-          \ of `plan`.\n        step: merge-sft, merge-ppo, merge-dpo or merge-distill.\n\
-          \    \"\"\"\n    from packtrain_pipelines import pod\n\n    return pod.step(step,\
-          \ plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: merge
@@ -101,7 +100,7 @@ root:
         parameterType: STRING
       step:
         defaultValue: merge-sft
-        description: merge-sft, merge-ppo, merge-dpo or merge-distill.
+        description: The step's name.
         isOptional: true
         parameterType: STRING
   outputDefinitions:

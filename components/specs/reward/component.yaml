@@ -1,6 +1,6 @@
 # PIPELINE DEFINITION
 # Name: reward
-# Description: Train a model that ranks answers. `reward` comes after `merge-sft`, and `judge` after `prepare`.
+# Description: Train the reward model on ranked answers. `reward` comes after `merge-sft`.
 # Inputs:
 #    plan: str
 #    step: str [Default: 'reward']
@@ -18,7 +18,7 @@ components:
           parameterType: STRING
         step:
           defaultValue: reward
-          description: reward or judge.
+          description: The step's name.
           isOptional: true
           parameterType: STRING
     outputDefinitions:
@@ -40,7 +40,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - reward
+        - run_step
         command:
         - sh
         - -ec
@@ -53,12 +53,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef reward(plan: str, metrics: Output[Metrics], step: str = \"reward\"\
-          ) -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
-          \    \"\"\"Train a model that ranks answers. `reward` comes after `merge-sft`,\
-          \ and `judge` after `prepare`.\n\n    Args:\n        plan: The output of\
-          \ `plan`.\n        step: reward or judge.\n    \"\"\"\n    from packtrain_pipelines\
-          \ import pod\n\n    return pod.step(step, plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: reward
@@ -100,7 +100,7 @@ root:
         parameterType: STRING
       step:
         defaultValue: reward
-        description: reward or judge.
+        description: The step's name.
         isOptional: true
         parameterType: STRING
   outputDefinitions:

@@ -1,8 +1,9 @@
 # PIPELINE DEFINITION
 # Name: sft
-# Description: Train an adapter, or every weight, on the best answers. After `prepare`.
+# Description: Train an adapter, or every weight, on the best answers. `sft` comes after `prepare`.
 # Inputs:
 #    plan: str
+#    step: str [Default: 'sft']
 # Outputs:
 #    metrics: system.Metrics
 #    plan: str
@@ -14,6 +15,11 @@ components:
       parameters:
         plan:
           description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: sft
+          description: The step's name.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -34,7 +40,7 @@ deploymentSpec:
         - --executor_input
         - '{{$}}'
         - --function_to_execute
-        - sft
+        - run_step
         command:
         - sh
         - -ec
@@ -47,11 +53,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef sft(plan: str, metrics: Output[Metrics]) -> NamedTuple(\"Outputs\"\
-          , [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Train an adapter, or every\
-          \ weight, on the best answers. After `prepare`.\n\n    Args:\n        plan:\
-          \ The output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import\
-          \ pod\n\n    return pod.step(\"sft\", plan).show(metrics), plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: sft
@@ -82,12 +89,19 @@ root:
           parameters:
             plan:
               componentInputParameter: plan
+            step:
+              componentInputParameter: step
         taskInfo:
           name: sft
   inputDefinitions:
     parameters:
       plan:
         description: The output of `plan`.
+        parameterType: STRING
+      step:
+        defaultValue: sft
+        description: The step's name.
+        isOptional: true
         parameterType: STRING
   outputDefinitions:
     artifacts:

@@ -2,7 +2,8 @@
 
 from dataclasses import fields
 
-from packtrain.plan.graph import PLAN, Step, steps_of
+from packtrain.config.step_spec import Artifact, Step
+from packtrain.plan.graph import PLAN, steps_of
 from packtrain.store.versions import REPORT
 from packtrain_pipelines.argo.pods import (
     OUTPUTS,
@@ -137,7 +138,7 @@ def _plan(run_spec: RunSpec) -> Object:
 
 def _step(step: Step, run_spec: RunSpec) -> Object:
     outputs: Object = {"parameters": [output("uri"), output("metrics")]}
-    if step.component == "evaluate" and run_spec.cluster.argo_artifacts:
+    if step.makes is Artifact.EVALUATION and run_spec.cluster.argo_artifacts:
         outputs["artifacts"] = [{"name": "report", "path": f"{OUTPUTS}/{REPORT}", "archive": {"none": {}}}]
     template = _working(step.name, ["--plan={{inputs.parameters.plan}}"], run_spec)
     return template | {"inputs": _PLAN_INPUT, "outputs": outputs}

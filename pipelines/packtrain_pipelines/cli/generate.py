@@ -10,6 +10,7 @@ import typer
 from packtrain import process
 from packtrain.config.recipe import NAME_PATTERN
 from packtrain.config.sections import Precision, SamplingConfig
+from packtrain.config.specs.ppo import PPO
 from packtrain.errors import BadInput
 from packtrain.json_files import read_config
 from packtrain.lifecycle.repair import fetch_model
@@ -64,13 +65,13 @@ def generate(
         folder = _fetch(model, Location.of(store), scratch)
         from packtrain.evaluation.generate import Asking, answer_prompts, best_of_each
         from packtrain.models.hf.converters.convert import native_folder
-        from packtrain.steps.rewarding import reward_of_run
+        from packtrain.steps.inputs.rewards import reward_of_run
 
         folder = native_folder(folder, scratch)
         sampling = _sampling(folder, max_new_tokens, temperature, min_new_tokens)
         answers = answer_prompts(folder, prompts, Asking(sampling, precision, seed, None, best_of, batch_size))
         if plan:
-            answers = best_of_each(prompts, answers, reward_of_run(plan, scratch), plan.recipe.ppo.unfinished_penalty)
+            answers = best_of_each(prompts, answers, reward_of_run(plan, scratch), plan.recipe[PPO].unfinished_penalty)
     rows = [{"prompt": prompt[-1].content, **answer._asdict()} for prompt, answer in zip(prompts, answers, strict=True)]
     if as_json:
         print_json({"answers": rows})
@@ -96,7 +97,7 @@ def _run_of(model: str, run: str | None, store: Location) -> Plan:
         )
     if not (plan := Plan.in_store(store, run)):
         raise BadInput(f"{store} has no run `{run}`: check its name and --store.")
-    if "ppo" not in plan.stages:
+    if PPO.data not in plan.stages:
         raise BadInput(f"The run {run} is of the {plan.recipe.pipeline} pipeline, with no reward: give another --run.")
     return plan
 

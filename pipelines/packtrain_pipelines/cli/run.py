@@ -3,7 +3,8 @@
 from functools import partial
 from itertools import groupby
 
-from packtrain.config.recipe import Stage
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.step_spec import PREPARE, Stage
 from packtrain.data.source import about_fields
 from packtrain.data.splits import Split
 from packtrain.plan.build import make_plan
@@ -52,7 +53,7 @@ def check(
     with reporting_failure(as_json):
         plan = make_plan(load_recipe(recipe, data or (), model, assignments or ()), Location.of(store), until)
         reasons = reasons_to_run(plan)
-        shares = shares_of(plan) if "prepare" in plan.fingerprints else {}
+        shares = shares_of(plan) if plan.runs(PREPARE) else {}
     baseline = plan.baseline.version if plan.baseline else None
     if as_json:
         steps = {
@@ -75,7 +76,7 @@ def check(
     _print_data(plan)
     for stage in plan.stages if shares else ():
         print(f"  {stage:<10} {_share(shares, stage)}")
-    if "evaluate" in plan.fingerprints:
+    if plan.runs(EVALUATE):
         print(f"Baseline  {plan.baseline_title}" + f" of {plan.recipe.name}" * bool(baseline))
     print("Steps")
     for name in plan.fingerprints:

@@ -21,7 +21,7 @@ from pydantic import (
 
 from packtrain.config.yaml_io import explain, listed, parse_yaml
 from packtrain.errors import BadInput
-from packtrain.plan.graph import PIPELINES, PLAN
+from packtrain.plan.graph import PLAN, STEPS
 from packtrain.process import SCRATCH_VARIABLE, SHARD_CHOICES, SHARD_VARIABLE
 from packtrain.redaction import has_secret
 from packtrain.store.location import Location
@@ -32,7 +32,7 @@ DEFAULT_IMAGE = f"packtrain:{version('packtrain')}"
 USER = 10001  # the image's
 SCRATCH = "/scratch"
 SHARED_MEMORY = "/dev/shm"
-STEP_POOLS: dict[str, str] = {PLAN: "cpu"} | {step.name: step.pool for steps in PIPELINES.values() for step in steps}
+STEP_POOLS: dict[str, str] = {PLAN: "cpu"} | {name: step.pool for name, step in STEPS.items()}
 _CORES_PER_GPU = 4
 _GIB_PER_GPU = 24
 

@@ -4,11 +4,14 @@ KFP copies a function's source into the pod, so each imports what it uses. Steps
 order them with `.after`, or give each the `plan` that the one before it hands on.
 """
 
-from typing import NamedTuple
+import copy
+from typing import Any, NamedTuple
 
 from kfp import dsl
 from kfp.dsl import HTML, Metrics, Output, PipelineTaskFinalStatus
 
+from packtrain.config.step_spec import Artifact, Step
+from packtrain.plan.graph import STEPS
 from packtrain_pipelines.cluster import DEFAULT_IMAGE
 
 
@@ -62,93 +65,16 @@ def plan(
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def prepare(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
-    """Read, split, tokenize and pack the data.
+def run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
+    """Run a step. Each spec's component is a copy of this one.
 
     Args:
         plan: The output of `plan`.
-    """
-    from packtrain_pipelines import pod
-
-    return pod.step("prepare", plan).show(metrics), plan
-
-
-@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def sft(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
-    """Train an adapter, or every weight, on the best answers. After `prepare`.
-
-    Args:
-        plan: The output of `plan`.
-    """
-    from packtrain_pipelines import pod
-
-    return pod.step("sft", plan).show(metrics), plan
-
-
-@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def merge(plan: str, metrics: Output[Metrics], step: str = "merge-sft") -> NamedTuple(
-    "Outputs", [("uri", str), ("plan", str)]
-):
-    """Fold an adapter into its model, as a plain Hugging Face folder. After the step that trained it.
-
-    Args:
-        plan: The output of `plan`.
-        step: merge-sft, merge-ppo, merge-dpo or merge-distill.
+        step: The step's name.
     """
     from packtrain_pipelines import pod
 
     return pod.step(step, plan).show(metrics), plan
-
-
-@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def reward(plan: str, metrics: Output[Metrics], step: str = "reward") -> NamedTuple(
-    "Outputs", [("uri", str), ("plan", str)]
-):
-    """Train a model that ranks answers. `reward` comes after `merge-sft`, and `judge` after `prepare`.
-
-    Args:
-        plan: The output of `plan`.
-        step: reward or judge.
-    """
-    from packtrain_pipelines import pod
-
-    return pod.step(step, plan).show(metrics), plan
-
-
-@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def ppo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
-    """Train the policy against the run's reward. After `reward`.
-
-    Args:
-        plan: The output of `plan`.
-    """
-    from packtrain_pipelines import pod
-
-    return pod.step("ppo", plan).show(metrics), plan
-
-
-@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def dpo(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
-    """Train the policy straight from the pairs. After `merge-sft`.
-
-    Args:
-        plan: The output of `plan`.
-    """
-    from packtrain_pipelines import pod
-
-    return pod.step("dpo", plan).show(metrics), plan
-
-
-@dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def distill(plan: str, metrics: Output[Metrics]) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
-    """Train a student on a frozen teacher's distribution. After `prepare`.
-
-    Args:
-        plan: The output of `plan`.
-    """
-    from packtrain_pipelines import pod
-
-    return pod.step("distill", plan).show(metrics), plan
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
@@ -204,3 +130,30 @@ def finish(store: str, run: str, status: PipelineTaskFinalStatus, recipe: str = 
     from packtrain_pipelines import pod
 
     pod.finish(store, run, recipe, name, succeeded=status.state in ("SUCCEEDED", "COMPLETE"))
+
+
+def named(component: Any, name: str) -> Any:
+    """Copy a component. KFP names a task after its component, which would give `merge` and `merge-2`."""
+    renamed = copy.copy(component)
+    renamed.component_spec = copy.deepcopy(component.component_spec)
+    renamed.name = renamed.component_spec.name = name
+    return renamed
+
+
+def component_name(step: Step) -> str:
+    return "merge" if step.makes is Artifact.MODEL else step.name
+
+
+def _component_for(step: Step) -> Any:
+    component = named(run_step, component_name(step))
+    spec = component.component_spec
+    after = f" `{step.name}` comes after `{step.needs[-1]}`." if step.needs else ""
+    component.description = spec.description = step.about + after
+    spec.inputs["step"].default = step.name
+    spec.inputs["step"].optional = True
+    return component
+
+
+# `prepare`, `sft`, `merge`, `reward`, `ppo` and so on: one for each spec that has no function above.
+for _step in STEPS.values():
+    globals().setdefault(component_name(_step), _component_for(_step))

@@ -1,6 +1,5 @@
 """The graph as a KFP pipeline."""
 
-import copy
 import inspect
 import tempfile
 from pathlib import Path
@@ -8,7 +7,9 @@ from typing import Any
 
 from kfp import compiler, dsl
 
-from packtrain.plan.graph import PLAN, Step, steps_of
+from packtrain.config.specs.gate import PROMOTE
+from packtrain.config.step_spec import Step
+from packtrain.plan.graph import PLAN, steps_of
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, image_checks, step_placement
 from packtrain_pipelines.kubeflow import components
@@ -69,23 +70,25 @@ def _add_tasks(pipeline: str, cluster: Cluster, form: dict[str, Any], service_ac
     """The graph is flat and has only the edges that give the order, since the UI draws each box and each edge."""
     image, checks = form.pop("image"), image_checks(pipeline, cluster)
     account = {"service_account": service_account} if service_account else {}
-    started = [_named(components.check_image, name)(**account) for name in checks]
+    started = [components.named(components.check_image, name)(**account) for name in checks]
     for task, placement in zip(started, checks.values(), strict=True):
         configure_packtrain_task(task, placement, cluster, image)
 
     plan = components.plan(**form, run=dsl.PIPELINE_JOB_ID_PLACEHOLDER, pipeline=pipeline, skip_unchanged=False)
     configure_packtrain_task(plan.after(*started), step_placement(PLAN, cluster), cluster, image)
     tasks = _add_steps(steps_of(pipeline), cluster, plan.output, image)
-    for name in _VERDICT_TASKS if "promote" in tasks else ():
-        decision = {key: tasks["promote"].outputs[key] for key in ("verdict", "reason")}
-        configure_packtrain_task(_named(components.show_verdict, name)(**decision), checks[CHECK_IMAGE], cluster, image)
+    for name in _VERDICT_TASKS if PROMOTE.name in tasks else ():
+        decision = {key: tasks[PROMOTE.name].outputs[key] for key in ("verdict", "reason")}
+        configure_packtrain_task(
+            components.named(components.show_verdict, name)(**decision), checks[CHECK_IMAGE], cluster, image
+        )
 
 
 def _add_steps(steps: list[Step], cluster: Cluster, plan: Any, image: Any) -> dict[str, dsl.PipelineTask]:
     tasks: dict[str, dsl.PipelineTask] = {}
     for step in steps:
         before = [tasks[name] for name in _direct_needs(step, steps)]
-        component = _named(getattr(components, step.component), step.name)
+        component = components.named(getattr(components, components.component_name(step)), step.name)
         which = {"step": step.name} if "step" in component.component_spec.inputs else {}
         tasks[step.name] = component(plan=before[0].outputs["plan"] if before else plan, **which).after(*before[1:])
         configure_packtrain_task(tasks[step.name], step_placement(step.name, cluster), cluster, image)
@@ -98,11 +101,3 @@ def _direct_needs(step: Step, steps: list[Step]) -> list[str]:
     for each in steps:
         earlier[each.name] = set(each.needs).union(*(earlier[name] for name in each.needs))
     return [name for name in step.needs if not any(name in earlier[other] for other in step.needs)]
-
-
-def _named(component: Any, name: str) -> Any:
-    """KFP names a task after its component, which would give `merge` and `merge-2`."""
-    renamed = copy.copy(component)
-    renamed.component_spec = copy.deepcopy(component.component_spec)
-    renamed.name = renamed.component_spec.name = name
-    return renamed

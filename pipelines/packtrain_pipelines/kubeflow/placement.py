@@ -8,7 +8,7 @@ from kfp import dsl, kubernetes
 from kubernetes.utils import parse_quantity
 
 from packtrain.errors import BadInput
-from packtrain.plan.graph import PIPELINES, PLAN
+from packtrain.plan.graph import PLAN, STEPS
 from packtrain_pipelines.cluster import DEFAULT_IMAGE, STEP_POOLS, Cluster, Pool, load_cluster
 from packtrain_pipelines.cluster.config import SCRATCH, SHARED_MEMORY, USER
 from packtrain_pipelines.cluster.launcher_env import hidden_name
@@ -20,8 +20,9 @@ from packtrain_pipelines.jobs.placement import (
     small_placement,
     step_placement,
 )
+from packtrain_pipelines.kubeflow.components import component_name
 
-_STEP_COMPONENTS = {PLAN: PLAN} | {step.name: step.component for steps in PIPELINES.values() for step in steps}
+_STEP_COMPONENTS = {PLAN, *map(component_name, STEPS.values())}
 _OTHER_COMPONENTS = (CHECK_IMAGE, FINISH, "show-verdict")
 
 
@@ -36,7 +37,7 @@ def configure(*tasks: dsl.PipelineTask, cluster: str | Path | None = None, pool:
     for task in tasks:
         component = task.component_spec.name
         has_our_image = task.container_spec and task.container_spec.image == DEFAULT_IMAGE
-        if has_our_image and component in _STEP_COMPONENTS.values():
+        if has_our_image and component in _STEP_COMPONENTS:
             configure_packtrain_task(
                 task, step_placement(_step_of(task, settings), settings, pool), settings, settings.image
             )
@@ -52,10 +53,10 @@ def configure(*tasks: dsl.PipelineTask, cluster: str | Path | None = None, pool:
 def _step_of(task: dsl.PipelineTask, cluster: Cluster) -> str:
     """If that is known only at run time, any step of its component, so long as they are all placed alike."""
     component, inputs = task.component_spec.name, task.component_spec.inputs
-    steps = [step for step, its_component in _STEP_COMPONENTS.items() if its_component == component]
     named = task.inputs.get("step", inputs["step"].default) if "step" in inputs else component
     if isinstance(named, str) and named in STEP_POOLS:
         return named
+    steps = [name for name, step in STEPS.items() if step.makes is STEPS[inputs["step"].default].makes]
     if changed := [step for step in steps if step in cluster.steps]:
         raise BadInput(f"`steps.{changed[0]}` may or may not be meant for a `{component}` task: name its `step`.")
     return steps[0]

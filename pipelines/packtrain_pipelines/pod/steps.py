@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from packtrain.config.specs.gate import PROMOTE
 from packtrain.errors import Failure, as_failure
 from packtrain.plan.graph import PLAN, steps_of
 from packtrain.plan.schema import Plan
@@ -36,7 +37,7 @@ def plan(given: dict[str, str], run: str = "", pipeline: str = "", skip_unchange
     with pod_process():
         params, runner = RunParameters.unescaped(**given), make_runner()
         made = _plan(runner, params, run_name(run or runner.default_run_name(params)), pipeline)
-        if pipeline and skip_unchanged and made.reusable().keys() >= made.fingerprints.keys() - {"promote"}:
+        if pipeline and skip_unchanged and made.reusable().keys() >= made.fingerprints.keys() - {PROMOTE.name}:
             say("Nothing has changed, so no other step needs a pod.")
             for done in made.steps:
                 _step(runner, made.folder, done.name)

@@ -55,14 +55,7 @@ class Staging:
         )
 
     def _for_pods(self, recipe: Recipe) -> Recipe:
-        return replace(
-            recipe,
-            data=tuple(map(self._data, recipe.data)),
-            model=self._model(recipe.model),
-            reward=replace(recipe.reward, model=recipe.reward.model and self._model(recipe.reward.model)),
-            judge=replace(recipe.judge, model=recipe.judge.model and self._model(recipe.judge.model)),
-            distill=replace(recipe.distill, teacher=recipe.distill.teacher and self._model(recipe.distill.teacher)),
-        )
+        return replace(recipe, data=tuple(map(self._data, recipe.data))).with_models(self._model)
 
     def _data(self, source: Source) -> Source:
         if not needs_upload(source.uri):

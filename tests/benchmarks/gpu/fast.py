@@ -7,10 +7,10 @@ from pathlib import Path
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
-from packtrain.training import reward_model as reward_stage
-from packtrain.training import sft as sft_stage
-from packtrain.training.ppo import Learner
-from packtrain.training.rollouts import PpoModels, roll_out
+from packtrain.training.methods import reward_model as reward_stage
+from packtrain.training.methods import sft as sft_stage
+from packtrain.training.methods.ppo import Learner
+from packtrain.training.methods.rollouts import PpoModels, roll_out
 from packtrain.training.state import Optimizer
 from packtrain.types import ask
 from tests.benchmarks.gpu.work import LORA

@@ -7,7 +7,8 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from packtrain.config.sections import LoraConfig, PpoConfig, SamplingConfig
+from packtrain.config.sections import LoraConfig, SamplingConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.types import Example
 
 LORA = LoraConfig(rank=16, alpha=32)

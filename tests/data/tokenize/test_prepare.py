@@ -17,7 +17,7 @@ from packtrain.data.tokenize.chat_template import Template
 from packtrain.data.tokenize.encode import cut_across_rows
 from packtrain.data.tokenize.workers import in_parallel
 from packtrain.errors import BadInput, Failure
-from packtrain.training.reward_model import longer_wins
+from packtrain.training.methods.reward_model import longer_wins
 from packtrain.types import ask
 from tests import tiny
 from tests.data.reading import feeds, messages, saved, turns

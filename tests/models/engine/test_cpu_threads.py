@@ -10,7 +10,7 @@ from packtrain.models.backbone import Backbone
 from packtrain.models.engine import cpu_threads
 from packtrain.models.engine.packing import pack
 from packtrain.models.heads import Policy
-from packtrain.training import sft
+from packtrain.training.methods import sft
 from packtrain.types import Example
 from tests import plain, tiny
 

@@ -14,7 +14,7 @@ from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy
 from packtrain.models.ops import attention_cpu, frozen_linear, kernels
 from packtrain.models.ops.attention import PlainAttention, Segments
-from packtrain.training import sft
+from packtrain.training.methods import sft
 from packtrain.types import Example
 from tests import plain, tiny
 

@@ -16,7 +16,7 @@ from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
 from packtrain.models.hf import rwkv
 from packtrain.models.hf.families import FAMILIES, family_of
-from packtrain.training import sft
+from packtrain.training.methods import sft
 from packtrain.types import Example
 from tests import plain, tiny
 

@@ -16,7 +16,7 @@ from packtrain.models.backbone import Backbone
 from packtrain.models.engine.engine import FastPath
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy
-from packtrain.training import sft
+from packtrain.training.methods import sft
 from tests import plain, tiny
 
 BY_TRANSFORMERS = {"int8": {"load_in_8bit": True}, "nf4": {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}}

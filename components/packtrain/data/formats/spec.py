@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from packtrain.config.recipe import Stage
+from packtrain.config.step_spec import Stage
 from packtrain.data.drop_stats import FileStats, SkipRow
 from packtrain.data.formats.columns import Values
 from packtrain.data.readers.streams import Row

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import DpoConfig
+from packtrain.config.specs.dpo import DpoConfig
 from packtrain.data.dataset import Examples
 from packtrain.distributed.hardware import to_device
 from packtrain.models.engine.packing import PackedBatch
@@ -18,7 +18,7 @@ from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome, extent, fit, step_count
-from packtrain.training.reward_model import pair_scores, ranking_metrics
+from packtrain.training.methods.reward_model import pair_scores, ranking_metrics
 from packtrain.training.state import History, require_finite
 from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Metrics

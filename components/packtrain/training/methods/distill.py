@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from packtrain.config.sections import DistillConfig
+from packtrain.config.specs.distill import DistillConfig
 from packtrain.data.dataset import Examples
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy
@@ -16,7 +16,7 @@ from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome
 from packtrain.training.losses import distillation_loss
-from packtrain.training.sft import held_out_loss, train_on_tokens
+from packtrain.training.methods.sft import held_out_loss, train_on_tokens
 from packtrain.training.state import History
 from packtrain.types import Example, Metrics
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import LoraConfig, PpoConfig
+from packtrain.config.sections import LoraConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed.hardware import to_device
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
-from packtrain.training.reward_model import Reward, TrainedReward
+from packtrain.training.methods.reward_model import Reward, TrainedReward
 from packtrain.types import Example, Prompt
 
 
@@ -65,7 +66,7 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoConfig, 
     limit = settings.max_prompt_tokens or backbone.context_length - settings.max_new_tokens
     prompts = [template.fit(prompt, limit) for prompt in prompts]
     prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
-    copies = settings.answers_a_prompt
+    copies = settings.answers_per_prompt
     samples = generate(models.policy, prompt_ids, settings, template.end_ids, seed, num_samples=copies)
     answers = (sample.ids for sample in samples)
     examples = [Example(ids, list(islice(answers, copies))) for ids in prompt_ids]

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs.sft import MERGE_SFT
 from packtrain.data.dataset import Prompts
 from packtrain.data.leakage import PROMPT_KEYS, TRAINED_KEYS, among
 from packtrain.errors import BadInput
 from packtrain.lifecycle.repair import fetch_model
 from packtrain.runtime.context import StepContext
-from packtrain.steps.base import as_native
+from packtrain.steps.inputs.models import as_native
 from packtrain.store.documents import Damaged
 from packtrain.types import Prompt
 
@@ -19,7 +21,7 @@ from packtrain.types import Prompt
 def baseline_model(ctx: StepContext) -> Path:
     current = ctx.plan.baseline
     if current is None:
-        return ctx.fetch("merge-sft")
+        return ctx.fetch(MERGE_SFT)
     stored = ctx.group.once(lambda: fetch_model(current, ctx.plan.artifacts, ctx.scratch))
     return as_native(ctx, stored)  # it may be an import
 
@@ -35,7 +37,7 @@ def fair_prompts(ctx: StepContext, prepared: Path) -> tuple[list[Prompt], int, i
     if seen.all():
         raise BadInput("This model or the current one trains on every prompt of the test set: add new prompts to it.")
     prompts, fair = Prompts(folder), np.flatnonzero(~seen)
-    return [prompts[index] for index in fair[: ctx.recipe.evaluate.prompts].tolist()], len(fair), int(seen.sum())
+    return [prompts[index] for index in fair[: ctx.recipe[EVALUATE].prompts].tolist()], len(fair), int(seen.sum())
 
 
 @contextmanager

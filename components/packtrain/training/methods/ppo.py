@@ -7,7 +7,7 @@ from itertools import count, islice
 import torch
 from torch import Tensor
 
-from packtrain.config.sections import PpoConfig
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.dataset import shuffled
 from packtrain.distributed import collectives
 from packtrain.models.engine.packing import PackedBatch
@@ -17,7 +17,7 @@ from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
 from packtrain.training.loop import Outcome, run_steps
-from packtrain.training.rollouts import PpoModels, Rollout, roll_out
+from packtrain.training.methods.rollouts import PpoModels, Rollout, roll_out
 from packtrain.training.state import History, Optimizer, TrainState
 from packtrain.training.throughput import Throughput
 from packtrain.types import Metrics, Prompt
@@ -45,7 +45,7 @@ def train_ppo(
         "reward_before": first["reward"],
         "reward_after": last["reward"],
         "steps": len(history.steps),
-        "prompt_epochs": history.work / settings.answers_a_prompt / len(prompts),
+        "prompt_epochs": history.work / settings.answers_per_prompt / len(prompts),
         "episodes": history.work,
         "episodes_per_second": history.rate,
     }

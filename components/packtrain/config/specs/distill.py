@@ -1,0 +1,36 @@
+"""Knowledge distillation."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from packtrain.config.keys import ModelRef, key
+from packtrain.config.sections import FitConfig, TeacherQuantization
+from packtrain.config.step_spec import TRAINING_KEYS, StepSpec
+
+
+@dataclass(frozen=True)
+class DistillConfig(FitConfig):
+    teacher: ModelRef | None = None
+    """A hub name, folder or URI. `null` is the recipe's `model`, from which the student starts."""
+    teacher_quantization: TeacherQuantization | None = None
+    """Quantization of the teacher. `fp8` needs compute capability 8.9, and has never run on a GPU."""
+    layers: int | tuple[int, ...] | None = None
+    """The layers that the student keeps: a count, spread evenly, or a list of numbers from 0. `null` is all."""
+    full: bool = True
+    """Train every weight. `false` trains an adapter."""
+    temperature: float = key(1.0, gt=0)
+    """Softmax temperature of both models."""
+
+    def unused_keys(self) -> Collection[str]:
+        return ("lora", "quantization") if self.full else ()
+
+
+DISTILL = StepSpec(
+    name="distill",
+    about="Train a student on a frozen teacher's distribution.",
+    config=DistillConfig,
+    pipeline="distill",
+    run="packtrain.steps.distill:run",
+    data="sft",
+    reads=("model", *TRAINING_KEYS),
+)

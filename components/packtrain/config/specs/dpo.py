@@ -1,0 +1,33 @@
+"""Direct preference optimization."""
+
+from dataclasses import dataclass
+
+from packtrain.config.keys import key
+from packtrain.config.sections import FitConfig
+from packtrain.config.specs.sft import MERGE_SFT
+from packtrain.config.step_spec import StepSpec
+
+
+@dataclass(frozen=True)
+class DpoConfig(FitConfig):
+    learning_rate: float = key(2e-5, gt=0)
+    beta: float = key(0.1, gt=0)
+    """Strength of the KL constraint to the SFT model (β)."""
+
+
+DPO = StepSpec(
+    name="dpo",
+    about="Train the policy straight from the pairs.",
+    config=DpoConfig,
+    pipeline="dpo",
+    trainer="packtrain.training.methods.dpo:train_dpo",
+    data="reward",
+    starts_from=MERGE_SFT,
+    title="DPO",
+    unit="pairs",
+    summary=(
+        "It favours the better answer more than its reference does in {accuracy:.1%} of {held_out_pairs:,} "
+        "held-out pairs."
+    ).format_map,
+    charts={"loss": "DPO loss"},
+)

@@ -1,0 +1,67 @@
+"""Proximal policy optimization."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from packtrain.config.keys import key
+from packtrain.config.sections import SamplingConfig
+from packtrain.config.specs.reward import REWARD, REWARD_SOURCE_KEYS
+from packtrain.config.specs.sft import MERGE_SFT
+from packtrain.config.step_spec import TRAINING_KEYS, StepSpec
+
+
+@dataclass(frozen=True)
+class PpoConfig(SamplingConfig):
+    max_steps: int = key(500, gt=0)
+    """Rollouts to sample."""
+    batch_size: int = key(64, gt=0)
+    """Prompts in a rollout."""
+    epochs: int = key(2, gt=0)
+    """Updates on each rollout."""
+    learning_rate: float = key(1e-5, gt=0)
+    """Learning rate, which is constant."""
+    max_prompt_tokens: int | None = key(None, gt=0)
+    """`null` is half of `max_length`. With `max_new_tokens` it must fit the model's context window."""
+    kl: float = key(0.05, ge=0)
+    """KL penalty coefficient (β), against the SFT model."""
+    kl_target: float | None = key(None, gt=0)
+    """If set, `kl` adapts towards this KL, in nats an answer."""
+    advantage: Literal["gae", "group"] = "gae"
+    """`gae` trains a value model. With `group`, a prompt's answers are each other's baseline, as in RLOO."""
+    group_size: int = key(4, ge=2)
+    """Answers to each prompt, under `advantage: group`."""
+    unfinished_penalty: float = key(1.0, ge=0)
+    """Subtracted from the score of an answer that does not end. Set 0 if good ones outrun `max_new_tokens`."""
+
+    @property
+    def answers_per_prompt(self) -> int:
+        return self.group_size if self.advantage == "group" else 1
+
+    def unused_keys(self) -> Collection[str]:
+        return () if self.advantage == "group" else ("ppo.group_size",)
+
+
+PPO = StepSpec(
+    name="ppo",
+    about="Train the policy against the run's reward.",
+    config=PpoConfig,
+    pipeline="stackllama",
+    run="packtrain.steps.ppo:run",
+    version=2,
+    data="ppo",
+    starts_from=MERGE_SFT,
+    inputs=(REWARD,),
+    reads=(*REWARD_SOURCE_KEYS, *TRAINING_KEYS),
+    title="PPO",
+    unit="episodes",
+    summary=(
+        "From the first batch to the last, reward went from {reward_before:z.2f} to {reward_after:z.2f}, "
+        "and KL from {first_kl:z.2f} to {final_kl:z.2f}."
+    ).format_map,
+    charts={
+        "reward": "PPO reward",
+        "kl": "KL from the SFT model, nats an answer",
+        "length": "Answer length in PPO, tokens",
+    },
+)

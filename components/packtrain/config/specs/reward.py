@@ -1,0 +1,99 @@
+"""The two scorers: the reward that PPO optimizes, and the judge that the gate asks."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from packtrain.config.keys import Config, ModelRef, key
+from packtrain.config.sections import FitConfig
+from packtrain.config.specs.sft import MERGE_SFT
+from packtrain.config.step_spec import TRAINING_KEYS, Artifact, StepSpec
+
+_TRAINED_JUDGE_READS = ("model", "template", *TRAINING_KEYS)
+
+
+@dataclass(frozen=True)
+class RewardConfig(FitConfig):
+    model: ModelRef | None = None
+    """A pretrained classifier, as for `judge.model`, in place of a trained reward model. It may not be the judge."""
+    label: str | None = None
+    """The classifier's good label. The log-odds are not rescaled, so `ppo.kl` must suit them."""
+    function: str | None = None
+    """[Your own reward](../guides/sentiment-tuning.md#your-own-function), as `MODULE:FUNCTION`, in place of either."""
+    timeout: float = key(600.0, affects_result=False, gt=0, le=86_400)
+    """Seconds that `function` may take over one batch."""
+
+    @property
+    def is_trained(self) -> bool:
+        return not (self.model or self.function)
+
+
+# PPO reads these itself, since the `reward` step is skipped when they are set.
+REWARD_SOURCE_KEYS = tuple(f"reward.{each.name}" for each in fields(RewardConfig) if not hasattr(FitConfig, each.name))
+
+
+@dataclass(frozen=True)
+class JudgeConfig(Config):
+    model: ModelRef | None = None
+    """A pretrained text classifier: a hub name, folder or URI. One with a single output reads the prompt too."""
+    label: str | None = None
+    """The classifier's good label, if it has several. The score is that label's log-odds, for the answer alone."""
+    epochs: float | None = key(None, gt=0)
+    """`null` is `reward.epochs`."""
+    max_steps: int | None = key(None, gt=0)
+    """`null` is `reward.max_steps`."""
+    batch_size: int | None = key(None, gt=0)
+    """`null` is `reward.batch_size`."""
+    learning_rate: float | None = key(None, gt=0)
+    """`null` is `reward.learning_rate`."""
+    held_out: int | None = key(None, gt=0)
+    """`null` is `reward.held_out`."""
+
+    @property
+    def is_trained(self) -> bool:
+        return not self.model
+
+    def unused_keys(self) -> Collection[str]:
+        training = ("judge.epochs", "judge.max_steps", "judge.batch_size", "judge.learning_rate")
+        return () if self.is_trained else (*_TRAINED_JUDGE_READS, *training)
+
+
+def _summary(metrics: Mapping[str, Any]) -> str:
+    if "accuracy" not in metrics:
+        return "The data has no pairs to test it on."
+    return (
+        "Held-out accuracy {accuracy:.1%} on {held_out_pairs:,} pairs. "
+        "Always picking the longer answer gets {longer_wins:.1%}."
+    ).format_map(metrics)
+
+
+REWARD = StepSpec(
+    name="reward",
+    about="Train the reward model on ranked answers.",
+    config=RewardConfig,
+    run="packtrain.steps.reward:run",
+    makes=Artifact.SCORER,
+    version=2,
+    data="reward",
+    starts_from=MERGE_SFT,
+    skip_if=lambda config: not config.is_trained,
+    title="Reward model",
+    unit="pairs",
+    summary=_summary,
+    charts={"loss": "Reward model loss"},
+)
+# It starts from the base model and has data of its own, so that it does not share the faults that PPO exploits.
+JUDGE = StepSpec(
+    name="judge",
+    about="Train the judge on data that no other step sees, or adopt a pretrained classifier.",
+    config=JudgeConfig,
+    run="packtrain.steps.judge:run",
+    makes=Artifact.SCORER,
+    version=2,
+    data="judge",
+    reads=_TRAINED_JUDGE_READS,
+    title="Judge",
+    unit="pairs",
+    summary=_summary,
+    charts={"loss": "Judge loss"},
+)

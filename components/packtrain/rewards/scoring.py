@@ -1,0 +1,45 @@
+"""Scoring answers with any reward or judge. All take text, so their tokenizer need not be the policy's."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from packtrain.data.dataset import TextPair
+from packtrain.distributed import collectives
+from packtrain.progress import progress
+from packtrain.rewards.source import ScoreFunction
+from packtrain.training.methods.reward_model import Reward, ranking_metrics
+from packtrain.training.state import require_finite
+from packtrain.types import Metrics, Prompt
+
+BATCH_SIZE = 16  # for each rank
+
+
+def over_ranks(score: ScoreFunction) -> Reward:
+    """Have each rank score its share of the answers, and get all the scores."""
+
+    def reward(prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
+        def local(indices: list[int]) -> list[float]:
+            return score([prompts[at] for at in indices], [answers[at] for at in indices]) if indices else []
+
+        return torch.tensor(collectives.map_over_ranks(local, [1] * len(answers)))
+
+    return reward
+
+
+def score_all(reward: Reward, prompts: Sequence[Prompt], answers: Sequence[str]) -> list[float]:
+    scores, size = list[float](), BATCH_SIZE * collectives.world_size()
+    with progress("judging", len(answers)) as advance:
+        for start in range(0, len(answers), size):
+            batch = slice(start, start + size)
+            scores += map(require_finite, reward(prompts[batch], answers[batch]).tolist())
+            advance(len(answers[batch]), "")
+    return scores
+
+
+def agreement(reward: Reward, pairs: Sequence[TextPair]) -> Metrics:
+    """Measure how often it ranks pairs as people did."""
+    prompts = [prompt for prompt, _, _ in pairs for _ in range(2)]
+    answers = [answer for _, better, worse in pairs for answer in (better, worse)]
+    return ranking_metrics(torch.tensor(score_all(reward, prompts, answers)).view(-1, 2))

@@ -1,0 +1,1 @@
+"""What several steps load: the models that they start from, the baseline, and the reward."""

@@ -1,0 +1,24 @@
+"""The model that a step starts from, as a folder that transformers can load."""
+
+from pathlib import Path
+
+from packtrain.config.specs.distill import DISTILL
+from packtrain.models.hf.converters.convert import native_folder
+from packtrain.runtime.context import StepContext
+
+
+def as_native(ctx: StepContext, folder: Path, weights: bool = True) -> Path:
+    return ctx.group.once(lambda: native_folder(folder, ctx.scratch, weights))
+
+
+def starting_model(ctx: StepContext) -> Path:
+    """Give an earlier step's model, or the recipe's, or for a student some of its layers."""
+    if ctx.step.starts_from:
+        return ctx.fetch(ctx.step.starts_from)
+    base = as_native(ctx, ctx.model(ctx.plan.model))
+    layers = ctx.recipe[DISTILL].layers
+    if ctx.recipe.pipeline != DISTILL.pipeline or layers is None:
+        return base
+    from packtrain.models.export.drop_layers import drop_layers  # with torch, which `prepare` does without
+
+    return ctx.group.once(lambda: drop_layers(base, layers, ctx.scratch / "student"))

@@ -1,0 +1,47 @@
+"""A run's reward, whether it was trained or comes from another source."""
+
+from pathlib import Path
+
+import torch
+
+from packtrain.config.specs.reward import REWARD
+from packtrain.config.specs.sft import MERGE_SFT
+from packtrain.data.tokenize.chat_template import Template
+from packtrain.errors import BadInput
+from packtrain.lifecycle.repair import merge_again
+from packtrain.models.backbone import Backbone
+from packtrain.models.heads import Scorer
+from packtrain.plan.schema import Plan
+from packtrain.rewards import source_of
+from packtrain.rewards.scoring import over_ranks
+from packtrain.runtime.context import ProcessGroup, StepContext
+from packtrain.store.hf.pinned_model import COPIES
+from packtrain.training.hooks import NO_HOOKS
+from packtrain.training.methods.reward_model import Reward, TrainedReward
+
+
+def outside_reward(ctx: StepContext) -> Reward | None:
+    ref = ctx.plan.reward_ref(REWARD)
+    if not (source := source_of(ref.section, ref.config)):
+        return None
+    with torch.no_grad():  # which also undoes a user's module's own switching off of gradients
+        return over_ranks(source.load(ref, ctx.model, ctx.plan.folder))
+
+
+def reward_of(ctx: StepContext) -> Reward:
+    if outside := outside_reward(ctx):
+        return outside
+    model = ctx.fetch(MERGE_SFT)
+    backbone = Backbone(model, ctx.recipe.precision, ctx.recipe.quantization)
+    return TrainedReward(Scorer.load(backbone, ctx.fetch(REWARD)), Template.load(model))
+
+
+def reward_of_run(plan: Plan, scratch: Path) -> Reward:
+    """Load a run's reward outside any step. The SFT model is merged again if it has been pruned."""
+    if plan.recipe[REWARD].is_trained:
+        if not plan.artifact(REWARD.name):
+            raise BadInput(f"The store has no reward model of the run {plan.run}: run it again, or give another --run.")
+        plan.model.stored = plan.model.stored or plan.artifacts.reusable(COPIES, plan.model.identity, {})
+        merge_again(plan, MERGE_SFT)
+    inputs = {step.name: found for step in (REWARD, MERGE_SFT) if (found := plan.artifact(step.name))}
+    return reward_of(StepContext(REWARD, plan, inputs, scratch, NO_HOOKS, ProcessGroup()))

@@ -1,0 +1,118 @@
+# PIPELINE DEFINITION
+# Name: judge
+# Description: Train the judge on data that no other step sees, or adopt a pretrained classifier. `judge` comes after `prepare`.
+# Inputs:
+#    plan: str
+#    step: str [Default: 'judge']
+# Outputs:
+#    metrics: system.Metrics
+#    plan: str
+#    uri: str
+components:
+  comp-judge:
+    executorLabel: exec-judge
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: judge
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-judge:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - run_step
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
+        image: packtrain:0.1.0
+pipelineInfo:
+  name: judge
+root:
+  dag:
+    outputs:
+      artifacts:
+        metrics:
+          artifactSelectors:
+          - outputArtifactKey: metrics
+            producerSubtask: judge
+      parameters:
+        plan:
+          valueFromParameter:
+            outputParameterKey: plan
+            producerSubtask: judge
+        uri:
+          valueFromParameter:
+            outputParameterKey: uri
+            producerSubtask: judge
+    tasks:
+      judge:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-judge
+        inputs:
+          parameters:
+            plan:
+              componentInputParameter: plan
+            step:
+              componentInputParameter: step
+        taskInfo:
+          name: judge
+  inputDefinitions:
+    parameters:
+      plan:
+        description: The output of `plan`.
+        parameterType: STRING
+      step:
+        defaultValue: judge
+        description: The step's name.
+        isOptional: true
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      metrics:
+        artifactType:
+          schemaTitle: system.Metrics
+          schemaVersion: 0.0.1
+    parameters:
+      plan:
+        parameterType: STRING
+      uri:
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2
