@@ -1,7 +1,7 @@
 import pytest
 
 from packtrain.errors import BadInput
-from packtrain_pipelines.cli.prompt_files import read_prompts
+from packtrain_pipelines.cli.generate import read_prompts
 
 TURNS = '[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}, '
 

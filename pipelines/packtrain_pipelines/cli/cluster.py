@@ -51,7 +51,7 @@ def compile_package(
     until: options.Until = None,
     cluster: ClusterFile = None,
 ) -> None:
-    """Write a KFP package or an Argo WorkflowTemplate. What is given becomes the defaults of its form."""
+    """Write a KFP package or an Argo WorkflowTemplate. What is given becomes the defaults of its parameters."""
     with reporting_failure():
         loaded = load_recipe(recipe, data or (), model, assignments or ())
         run_spec = _run_spec(loaded, recipe, store, until, load_cluster(cluster), self_contained=True)

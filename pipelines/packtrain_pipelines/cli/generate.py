@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,9 @@ from packtrain import process
 from packtrain.config.recipe import NAME_PATTERN
 from packtrain.config.sections import Precision, SamplingConfig
 from packtrain.config.specs.ppo import PPO
+from packtrain.data.drop_stats import DropStats, FileStats
+from packtrain.data.records import Question
+from packtrain.data.source import RowLimit, make_reader
 from packtrain.errors import BadInput
 from packtrain.json_files import read_config
 from packtrain.lifecycle.repair import fetch_model
@@ -23,7 +27,7 @@ from packtrain.store.registry import Registry
 from packtrain.types import Prompt, ask
 from packtrain_pipelines.cli import options
 from packtrain_pipelines.cli.options import print_json, reporting_failure
-from packtrain_pipelines.cli.prompt_files import read_prompts
+from packtrain_pipelines.recipes import load_source
 
 
 def generate(
@@ -58,7 +62,8 @@ def generate(
     """Answer prompts, with the template and the sampling that the model was evaluated with."""
     process.tune_memory()
     with reporting_failure(as_json), tempfile.TemporaryDirectory(prefix="packtrain-") as temporary:
-        prompts, scratch = _prompts(typed or [], file), Path(temporary)
+        prompts = _prompts(typed or [], file)
+        scratch = Path(temporary)
         if run and best_of == 1:
             raise BadInput("--run names the reward for --best-of: give that too, or leave --run out.")
         plan = _run_of(model, run, Location.of(store)) if best_of > 1 else None
@@ -76,7 +81,7 @@ def generate(
     if as_json:
         print_json({"answers": rows})
     else:
-        print(*(f"{row['prompt']}\n" * with_prompt + row["text"] for row in rows), sep="\n\n")
+        print(*(f"{row['prompt']}\n{row['text']}" if with_prompt else row["text"] for row in rows), sep="\n\n")
 
 
 def _prompts(typed: list[str], file: str | None) -> list[Prompt]:
@@ -113,11 +118,29 @@ def _fetch(model: str, store: Location, scratch: Path) -> Path:
     return pinned.fetch(scratch)
 
 
-def _sampling(folder: Path, most: int | None, temperature: float | None, fewest: int | None) -> SamplingConfig:
-    """The model's own, under the flags."""
+def _sampling(
+    folder: Path, max_tokens: int | None, temperature: float | None, min_tokens: int | None
+) -> SamplingConfig:
+    """Take the model's generation config, overridden by the flags."""
     saved = read_config(folder / "generation_config.json")
     own = SamplingConfig(**{key: saved[key] for key in ("max_new_tokens", "temperature") if saved.get(key)})
-    most = most or own.max_new_tokens
-    if fewest and fewest > most:
-        raise BadInput(f"--min-new-tokens is over the most, which is {most}: lower it, or raise --max-new-tokens.")
-    return SamplingConfig(most, temperature or own.temperature, fewest)
+    max_tokens = max_tokens or own.max_new_tokens
+    if min_tokens and min_tokens > max_tokens:
+        raise BadInput(f"--min-new-tokens is over the maximum of {max_tokens}: lower it, or raise --max-new-tokens.")
+    return SamplingConfig(max_tokens, temperature or own.temperature, min_tokens)
+
+
+def read_prompts(uri: str) -> list[Prompt]:
+    """Read one prompt from each row, or each line of plain text, so that the answers line up with the rows."""
+    source = replace(load_source(uri), format="prompts")
+    stats = DropStats()
+    if not (file := Location.of(source.uri)).is_file():
+        raise BadInput(f"There is no file at {file}: give --prompts a text file with one on each line.")
+    reader = make_reader(file, source)
+    records = list(reader.read(FileStats(stats, source.uri), RowLimit(source.limit)))
+    if stats.dropped:
+        raise BadInput(f"{file} has a row that gives no prompt, {stats.describe(next(iter(stats.dropped)))}: fix it.")
+    for _, row in zip(records, reader.rows(), strict=False):  # one after the last prompt does no harm
+        if row.is_empty:
+            raise BadInput(f"{file} has an empty row at {row.place}: give it a prompt, or take it out.")
+    return [record.prompt for record in records if isinstance(record, Question)]

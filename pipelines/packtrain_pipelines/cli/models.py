@@ -252,7 +252,8 @@ def _as_table(registry: Registry) -> str:
 
 
 def _origin(version: Version) -> str:
-    origin, figures = version.origin, version.figures
+    origin = version.origin
+    figures = version.figures
     if not origin.run:
         return "imported"
     earlier = "" if (rate := figures.get("earlier_judge_win_rate")) is None else f" ({rate:.0%} under its judge)"

@@ -77,14 +77,14 @@ def check(
     for stage in plan.stages if shares else ():
         print(f"  {stage:<10} {_share(shares, stage)}")
     if plan.runs(EVALUATE):
-        print(f"Baseline  {plan.baseline_title}" + f" of {plan.recipe.name}" * bool(baseline))
+        print(f"Baseline  {plan.baseline_title}" + (f" of {plan.recipe.name}" if baseline else ""))
     print("Steps")
     for name in plan.fingerprints:
         print(f"  {name:<10} {f'would run: {reasons[name]}' if name in reasons else 'would be reused'}")
 
 
 def _print_data(plan: Plan) -> None:
-    """In the recipe's order, with the fields of the first file in each run of like ones."""
+    """Print the files in the recipe's order, with the fields of the first in each group of one format."""
     files = sorted(plan.data, key=lambda file: (file.source, file.position))
     for _, alike in groupby(files, key=lambda file: (file.source, file.format)):
         for at, file in enumerate(alike):

@@ -1,4 +1,4 @@
-"""Giving KFP tasks their pools, secrets and retries."""
+"""Gives KFP tasks their node pools, resources, Secrets and retries."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -38,21 +38,20 @@ def configure(*tasks: dsl.PipelineTask, cluster: str | Path | None = None, pool:
         component = task.component_spec.name
         has_our_image = task.container_spec and task.container_spec.image == DEFAULT_IMAGE
         if has_our_image and component in _STEP_COMPONENTS:
-            configure_packtrain_task(
-                task, step_placement(_step_of(task, settings), settings, pool), settings, settings.image
-            )
+            placement = step_placement(_step_of(task, settings), settings, pool)
+            configure_packtrain_task(task, placement, settings, settings.image)
         elif has_our_image and component in _OTHER_COMPONENTS:
-            configure_packtrain_task(
-                task, small_placement(settings, settings.pools.cpu.image), settings, settings.image
-            )
+            placement = small_placement(settings, settings.pools.cpu.image)
+            configure_packtrain_task(task, placement, settings, settings.image)
         else:
-            _place(task, settings.pool(pool or "cpu"), settings, lambda name: name)
+            _configure_pod(task, settings.pool(pool or "cpu"), settings, lambda name: name)
             _add_retries(task, settings)
 
 
 def _step_of(task: dsl.PipelineTask, cluster: Cluster) -> str:
-    """If that is known only at run time, any step of its component, so long as they are all placed alike."""
-    component, inputs = task.component_spec.name, task.component_spec.inputs
+    """Find a task's step. If that is known only at run time, any of its component's will do, if placed alike."""
+    component = task.component_spec.name
+    inputs = task.component_spec.inputs
     named = task.inputs.get("step", inputs["step"].default) if "step" in inputs else component
     if isinstance(named, str) and named in STEP_POOLS:
         return named
@@ -63,7 +62,7 @@ def _step_of(task: dsl.PipelineTask, cluster: Cluster) -> str:
 
 
 def configure_packtrain_task(task: dsl.PipelineTask, placement: Placement, cluster: Cluster, image: Any) -> None:
-    _place(task, placement.pool, cluster, hidden_name)
+    _configure_pod(task, placement.pool, cluster, hidden_name)
     for name, value in placement.env.items():
         task.set_env_variable(name, value)
     for name, path in OWN_FIELDS.items():
@@ -79,9 +78,9 @@ def configure_packtrain_task(task: dsl.PipelineTask, placement: Placement, clust
         kubernetes.set_security_context(task, run_as_user=USER, run_as_group=USER, run_as_non_root=True)
 
 
-def _place(task: dsl.PipelineTask, pool: Pool, cluster: Cluster, variable_for: Callable[[str], str]) -> None:
+def _configure_pod(task: dsl.PipelineTask, pool: Pool, cluster: Cluster, variable_for: Callable[[str], str]) -> None:
     _add_resources(task, pool)
-    _add_pool(task, pool)
+    _add_scheduling(task, pool)
     for name, value in cluster.pod_env().items():
         task.set_env_variable(variable_for(name), value)
     for secret in cluster.secrets:
@@ -113,7 +112,7 @@ def _add_resources(task: dsl.PipelineTask, pool: Pool) -> None:
         kubernetes.empty_dir_mount(task, "scratch", SCRATCH, size_limit=pool.scratch)
 
 
-def _add_pool(task: dsl.PipelineTask, pool: Pool) -> None:
+def _add_scheduling(task: dsl.PipelineTask, pool: Pool) -> None:
     for key, value in pool.selector.items():
         kubernetes.add_node_selector(task, key, value)
     for toleration in pool.all_tolerations:

@@ -1,4 +1,4 @@
-"""The cluster file, the form, and what the commands refuse."""
+"""The cluster file, the run parameters, and what the commands refuse."""
 
 import re
 import shutil
@@ -39,15 +39,15 @@ def test_a_recipe_comes_through_the_form_unchanged(text, origin, rate, several):
     label = "'" + text.replace("'", "''") + "'"
     changes = [f"judge.label={label}", f"ppo.learning_rate={rate}", "lora.targets=[a, b]", "name='007'"]
     recipe = load_recipe(origin, data, "owner/model@v1", changes)
-    form = Staging("s3://bucket/store").run_parameters(recipe, origin, None, self_contained=True)
-    assert RunParameters.unescaped(**form.escaped()).load_recipe() == recipe
+    params = Staging("s3://bucket/store").run_parameters(recipe, origin, None, self_contained=True)
+    assert RunParameters.unescaped(**params.escaped()).load_recipe() == recipe
 
 
 @pytest.mark.parametrize(("origin", "full", "rate"), [("sft", True, 1e-4), ("pretrain", False, 5e-5), ("", True, 1e-4)])
 def test_a_rate_comes_through_the_form_though_its_default_follows_from_another_key(origin, full, rate):
     recipe = load_recipe(origin, ["s3://bucket/data"], assignments=[f"sft={{full: {full}, learning_rate: {rate}}}"])
-    form = Staging("s3://bucket/store").run_parameters(recipe, origin, None, self_contained=True)
-    assert form.load_recipe().sft.learning_rate == rate
+    params = Staging("s3://bucket/store").run_parameters(recipe, origin, None, self_contained=True)
+    assert params.load_recipe().sft.learning_rate == rate
 
 
 def test_dumps_of_one_name_are_uploaded_side_by_side(tmp_path):
@@ -66,9 +66,9 @@ def test_a_sources_settings_and_order_survive_the_upload(tmp_path):
         archive.writestr("a.jsonl", '{"text": "Inside"}')
     folder = f"{{uri: {tmp_path}, split: train, limit: 11, columns: {{prompt: Frage, answer: Antwort}}}}"
     recipe = load_recipe("sft", assignments=[f"data=[{folder}, 'zip://*.jsonl::{tmp_path}/a.zip']"])
-    form = Staging(f"memory://{tmp_path}").run_parameters(recipe, "sft", None, self_contained=True)
+    params = Staging(f"memory://{tmp_path}").run_parameters(recipe, "sft", None, self_contained=True)
     shutil.rmtree(tmp_path)
-    tables, zipped = RunParameters.unescaped(**form.escaped()).load_recipe().data
+    tables, zipped = RunParameters.unescaped(**params.escaped()).load_recipe().data
     sent = read(tables.uri, limit=tables.limit, columns=tables.columns).records
     assert [item.prompt[0].content for item in sent] == [f"train-{number:02}" for number in range(11)]
     assert tables.split is None and read(zipped.uri).records[0].text == "Inside"
