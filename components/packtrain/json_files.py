@@ -6,12 +6,12 @@ from typing import Any
 
 from packtrain.errors import loading
 
-HISTORY_FILE = "history.json"  # a training step's figures, step by step
+HISTORY_FILE = "history.json"  # a training step's metrics, by optimizer step
 ADAPTER_CONFIG = "adapter_config.json"  # PEFT's
 BASE_FOLDER = "packtrain-base"  # in a fetched, stored or staged adapter's folder: its base model
 
 
 def read_config(file: Path) -> dict[str, Any]:
-    """A file such as `generation_config.json`, which a model need not have."""
+    """Read an optional file such as `generation_config.json`. A missing one is empty."""
     with loading(str(file)):
         return dict(json.loads(file.read_bytes())) if file.exists() else {}

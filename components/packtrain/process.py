@@ -1,4 +1,4 @@
-"""Settings for a whole process, made before the large libraries are imported."""
+"""Process-wide settings and limits: logging, malloc, threads and signals. Most precede the import of torch."""
 
 import ctypes
 import gc
@@ -14,13 +14,14 @@ import threading
 from pathlib import Path
 from typing import NoReturn
 
-from packtrain import cgroups
 from packtrain.errors import BadInput
 
 SCRATCH_VARIABLE = "PACKTRAIN_SCRATCH"
-SHARD_VARIABLE, SHARD_CHOICES = "PACKTRAIN_SHARD", ("auto", "always", "never")
+SHARD_VARIABLE = "PACKTRAIN_SHARD"
+SHARD_CHOICES = ("auto", "always", "never")
 # torch and oneDNN each keep the kernels of 1,024 shapes, in half a GB. Rows differ in length, so few are used again.
 KERNEL_CACHES = {"LRU_CACHE_CAPACITY": "128", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128"}
+CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 _EXIT_SECONDS = 10
 _PR_SET_PDEATHSIG = 1  # from prctl.h
@@ -28,7 +29,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 
 
 def settle_as_step() -> None:
-    """For a step or a rank that another process has started."""
+    """Set up the process of a step or a rank."""
     quiet_libraries()
     forbid_downloaded_code()
     tune_memory()
@@ -37,7 +38,7 @@ def settle_as_step() -> None:
 
 
 def quiet_libraries() -> None:
-    """Their bars and notices would bury our progress and our one-sentence errors."""
+    """Silence the libraries' progress bars and notices, which would bury our progress and errors."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -45,7 +46,7 @@ def quiet_libraries() -> None:
 
 
 def forbid_downloaded_code() -> None:
-    """Through this package, transformers and bitsandbytes fetch kernels from a hub unasked, and run them."""
+    """Block the `kernels` package, through which transformers and bitsandbytes download and run code unasked."""
     os.environ["USE_HUB_KERNELS"] = "NO"
     sys.modules.setdefault("kernels", None)  # type: ignore[arg-type]
 
@@ -56,7 +57,7 @@ def escape_what_stdout_cannot_show() -> None:
 
 
 def tune_memory() -> None:
-    """glibc returns each large tensor to the kernel, and the next one then pays a fault for every page."""
+    """Make malloc keep freed memory. glibc would unmap each large tensor, and the next would page-fault."""
     gc.set_threshold(50_000)  # a pass makes thousands of objects, and each full collection walks all the libraries'
     for name, value in KERNEL_CACHES.items():
         os.environ.setdefault(name, value)
@@ -67,14 +68,14 @@ def tune_memory() -> None:
 
 
 def return_large_blocks() -> None:
-    """From now on. Layers that are gathered and freed in turn would leave gaps of several times the model."""
+    """Make malloc unmap large blocks again. FSDP's gathered layers would fragment the heap to several models."""
     if libc := _glibc():
         libc.mallopt(_M_MMAP_MAX, 1 << 16)
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 18)
 
 
 def return_freed_memory() -> None:
-    """One small object in the gap that a huge weight has left would make the next go beside it."""
+    """Trim the heap. One small object in the gap that a huge weight has left would keep the next from reusing it."""
     if libc := _glibc():
         libc.malloc_trim(0)
 
@@ -83,21 +84,40 @@ def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def fit_threads_to_cpu_limit(cgroup: Path = cgroups.ROOT) -> None:
-    """torch starts a thread for each of the node's cores, and a pod with a smaller limit is then throttled."""
-    if limit := cgroups.cpu_limit(cgroup):
+def _cpu_limit(root: Path) -> float | None:
+    """Return the container's limit in cores, under cgroup v2 or v1."""
+    limit = _read_ints(root / "cpu.max") or _read_ints(root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us")
+    return limit[0] / limit[1] if limit and limit[0] > 0 else None  # v1 writes no limit as -1
+
+
+def memory_limit(root: Path) -> int | None:
+    """Return the container's limit in bytes. For no limit, cgroup v2 gives None and v1 a huge number."""
+    limit = _read_ints(root / "memory.max") or _read_ints(root / "memory/memory.limit_in_bytes")
+    return limit[0] if limit else None
+
+
+def _read_ints(*files: Path) -> list[int]:
+    try:
+        return [int(word) for file in files for word in file.read_text().split()]
+    except (OSError, ValueError):  # the other version's file, or `max`
+        return []
+
+
+def fit_threads_to_cpu_limit(cgroup: Path = CGROUP_ROOT) -> None:
+    """Cap the thread pools. torch would start a thread for each of the node's cores, and the pod be throttled."""
+    if limit := _cpu_limit(cgroup):
         for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
             os.environ.setdefault(name, str(math.ceil(limit)))
 
 
 def cores() -> int:
-    """In a pod, as `fit_threads_to_cpu_limit` has found them."""
+    """Count the usable cores: in a pod, the limit that `fit_threads_to_cpu_limit` found."""
     limit = os.environ.get("RAYON_NUM_THREADS", "")
     return int(limit) if limit.isdigit() else len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
 
 
 def use_scratch_volume() -> None:
-    """The pod does not set TMPDIR itself, since `kfp.local` gives a task its environment without its volumes."""
+    """Point TMPDIR at the scratch volume. The pod spec cannot, since `kfp.local` sets its env but mounts nothing."""
     scratch = os.environ.get(SCRATCH_VARIABLE, "")
     if not scratch or not Path(scratch).is_dir():
         return
@@ -108,13 +128,13 @@ def use_scratch_volume() -> None:
 
 
 def end_with_parent() -> None:
-    """Or a step whose runner is killed would hold the GPU that the next run needs."""
+    """Get SIGTERM when the parent dies, so that an orphaned step does not hold the GPU."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def exit_promptly(status: int) -> NoReturn:
-    """Python would wait without end for a thread that a reward function has left running."""
+    """Exit within a timeout. Python would wait forever for a thread that a reward function left running."""
     sys.stdout.flush()
     timer = threading.Timer(_EXIT_SECONDS, os._exit, [status])
     timer.daemon = True
@@ -123,5 +143,5 @@ def exit_promptly(status: int) -> NoReturn:
 
 
 def unwind_on_sigterm() -> None:
-    """So that scratch folders are removed, and a child process is not left running."""
+    """Turn SIGTERM into `SystemExit`, so that scratch folders are removed and child processes stopped."""
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))

@@ -9,17 +9,16 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 
 SECONDS_BETWEEN_LINES = 20.0
-LONGEST_SILENCE_SECONDS = 600
+MAX_SECONDS_BETWEEN_LINES = 600
 
 Advance = Callable[[int, str], None]  # how much more is done, and a note such as the loss
 
-
 _muted = threading.Event()
-_wait_last_told = [-math.inf]
+_last_wait_message = -math.inf
 
 
 def mute() -> None:
-    """In every rank but the first, since all would say the same."""
+    """Silence this process. Every rank but rank 0 does, since all would print the same."""
     _muted.set()
 
 
@@ -30,23 +29,25 @@ def say(message: str, every_rank: bool = False) -> None:
 
 @contextmanager
 def waiting(what: str) -> Iterator[None]:
-    """Say what is being waited for, if that takes long. Setting a limit is up to the caller."""
+    """Say what is being waited for, if that takes long. A timeout is up to the caller."""
     started = datetime.now()
-    over = threading.Event()
+    finished = threading.Event()
 
-    def tell() -> None:
-        pause = SECONDS_BETWEEN_LINES
-        while not over.wait(pause):
-            now, pause = time.monotonic(), min(2 * pause, LONGEST_SILENCE_SECONDS)
-            if now - _wait_last_told[0] >= SECONDS_BETWEEN_LINES:  # waits nest, and a file's ten parts all wait at once
-                _wait_last_told[0] = now
+    def report() -> None:
+        global _last_wait_message
+        interval = SECONDS_BETWEEN_LINES
+        while not finished.wait(interval):
+            now = time.monotonic()
+            interval = min(2 * interval, MAX_SECONDS_BETWEEN_LINES)
+            if now - _last_wait_message >= SECONDS_BETWEEN_LINES:  # waits nest, and a file's parts wait at once
+                _last_wait_message = now
                 say(f"  Waiting for {what}, since {started:%H:%M:%S}")
 
-    threading.Thread(target=tell, daemon=True).start()
+    threading.Thread(target=report, daemon=True).start()
     try:
         yield
     finally:
-        over.set()
+        finished.set()
 
 
 def progress(label: str, total: int, resumed_at: int = 0) -> AbstractContextManager[Advance]:
@@ -82,7 +83,8 @@ def _lines(label: str, total: int, resumed_at: int) -> Iterator[Advance]:
         done = min(done + amount, total)
         now = time.monotonic()
         if now - last_line >= SECONDS_BETWEEN_LINES:
-            last_line, gained = now, done - resumed_at
+            last_line = now
+            gained = done - resumed_at
             left = f", {timedelta(seconds=round((now - started) * (total - done) / gained))} left" if gained else ""
             say(f"  {label}: {done:,}/{total:,}{left}  {note}".rstrip())
 

@@ -1,4 +1,4 @@
-"""Finding the secrets in a URI: a login before the host, or a query such as a signature."""
+"""Finds and redacts the secrets in a URI: a login before the host, or a query such as a signature."""
 
 import re
 
@@ -12,7 +12,7 @@ _PUNCTUATION = ".,:;)'"
 
 
 def _patterns(end: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Give one for a whole URI, and one that stops after its login, since another URI may follow with no space."""
+    """Compile a pattern for a full URI, and one that stops after its login, as another URI may follow at once."""
     # An AWS secret key may hold slashes. Elsewhere a colon may also begin a port.
     not_a_port = rf"(?:(?<=s3://)|(?<=s3a://)|(?![^/:]*:\d*(?:[/?#{end}]|$)))"
     login = rf"[^/?#{end}]*@|(?!arn:){not_a_port}[^/?#:{end}]*:(?!:)[^@{end}]*@"
@@ -26,9 +26,10 @@ _URI_IN_TEXT, _LOGIN_IN_TEXT = _patterns(r"\s\"`")
 
 
 def secrets_in(uri: re.Match[str]) -> tuple[str, str]:
-    """Give the login and the query, each empty unless it is a secret."""
+    """Return the login and the query, each empty unless it is a secret."""
     scheme, login, _, query = uri.groups("")
-    scheme, bare_query = scheme.lower(), query.rstrip(_PUNCTUATION)
+    scheme = scheme.lower()
+    bare_query = query.rstrip(_PUNCTUATION)
     keys = {pair.partition("=")[0].lower() for pair in re.split("[&#]", bare_query[1:]) if pair}
     # Off the web, a question mark is more often a glob's.
     is_query = re.match(r"\?|#.*=" if scheme in WEB else r"\?[\w-]+=", query)
@@ -55,5 +56,5 @@ def redact(text: str) -> str:
 
 
 def replaced(uri: re.Match[str], login: str, query: str) -> str:
-    """Rebuild the URI with each of those that is not empty."""
+    """Rebuild the URI with this login and query. An empty one keeps the original."""
     return f"{uri['scheme']}://{login or uri['login'] or ''}{uri['place']}{query or uri['query'] or ''}"

@@ -15,8 +15,8 @@ VARIABLE_PREFIX = "PACKTRAIN_URL_SECRET_"
 
 
 def hide(uri: str) -> str:
-    """Give the URI as it may be stored and shown. Only a web URL can be opened with a secret in it."""
-    hidden = "::".join(URI.sub(_hidden, link, count=1) for link in uri.split("::"))
+    """Return the URI as it may be stored and shown. Only a web URL can be opened with a secret in it."""
+    hidden = "::".join(URI.sub(_hide_secrets, link, count=1) for link in uri.split("::"))
     if has_secret(hidden):
         raise BadInput(
             "A URI holds a password or a key, before its host or after a `?`: "
@@ -44,20 +44,22 @@ def reveal(hidden: str) -> str:
     return replaced(url, login, query)
 
 
-def _hidden(url: re.Match[str]) -> str:
+def _hide_secrets(url: re.Match[str]) -> str:
     login, query = secrets_in(url)
     if url.start() or url["scheme"] not in WEB or re.search("[/?#]", login):
         return url[0]
-    return replaced(url, login and _keep(url, login, "hidden-{}@"), query and _keep(url, query, "?hidden-{}"))
+    return replaced(
+        url, login and _placeholder(url, login, "hidden-{}@"), query and _placeholder(url, query, "?hidden-{}")
+    )
 
 
-def _keep(url: re.Match[str], secret: str, shape: str) -> str:
-    """Give the first placeholder that is free, or stands for this secret already."""
-    placeholders = map(shape.format, count(1))
+def _placeholder(url: re.Match[str], secret: str, template: str) -> str:
+    """Return the first placeholder that is free, or stands for this secret already."""
+    placeholders = map(template.format, count(1))
     return next(each for each in placeholders if os.environ.setdefault(_variable(url, each), secret) == secret)
 
 
 def _variable(url: re.Match[str], placeholder: str) -> str:
-    """A login holds for its host and a query for its file, so neither is ever sent elsewhere."""
+    """Name a secret's variable. A login is scoped to its host and a query to its file, so neither goes elsewhere."""
     scope = url["place"].partition("/")[0] if placeholder.endswith("@") else url["place"]
     return VARIABLE_PREFIX + hashlib.sha256(ascii([url["scheme"], scope, placeholder]).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""A limit on code that is not ours, and may never return."""
+"""A timeout on user code, which may never return."""
 
 import faulthandler
 import signal
@@ -6,27 +6,28 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-GRACE_SECONDS = 30  # for code that does not hear the signal, after which the process ends with its stack
+GRACE_SECONDS = 30  # for code that ignores the signal, after which the process ends with its stack
 
 _STDERR = 2
 
 
 class Overdue(BaseException):
-    """Not an Exception, which a retry loop in that code would catch."""
+    """The time is up. It is no `Exception`, which a retry loop in the user code would catch."""
 
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """The code stays on this thread, and SIGALRM stays free: graders use both for limits of their own."""
-    over, caller = threading.Event(), threading.get_ident()
+    """Raise `Overdue` in the block. It stays on this thread and SIGALRM stays free, as graders use both."""
+    finished = threading.Event()
+    caller = threading.get_ident()
 
     def interrupt(_number: int, _frame: object) -> None:
-        if not over.is_set():
+        if not finished.is_set():
             raise Overdue
 
     def watch() -> None:
         pause = seconds
-        while not over.wait(pause):
+        while not finished.wait(pause):
             signal.pthread_kill(caller, signal.SIGUSR1)
             pause = 1  # its clean-up may hang too, as a thread pool's does
 
@@ -41,4 +42,4 @@ def time_limit(seconds: float) -> Iterator[None]:
         try:
             yield
         finally:
-            over.set()
+            finished.set()

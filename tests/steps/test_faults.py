@@ -19,7 +19,7 @@ from tests.steps import disks
 def test_the_s3_server_is_killed_during_ppo(
     tiny_recipe, object_store, bucket, weights, back_in_time, monkeypatch, capsys
 ):
-    monkeypatch.setattr("packtrain.store.backends.retries.PATIENCE_SECONDS", 60 if back_in_time else 0.5)
+    monkeypatch.setattr("packtrain.store.backends.retries.RETRY_SECONDS", 60 if back_in_time else 0.5)
     steps, real = [], ppo.roll_out
 
     def roll_out(models, prompts, settings, seed):

@@ -23,8 +23,8 @@ def version(number, source="base"):
     )
 
 
-def promote_next(standing):
-    return Entry(action="promote", version=standing.next_number, record=version(standing.next_number))
+def promote_next(state):
+    return Entry(action="promote", version=state.next_number, record=version(state.next_number))
 
 
 def current(store):
@@ -56,7 +56,7 @@ def test_an_entry_that_is_damaged_is_read_from_its_copy_and_never_skipped(store)
 
 
 @pytest.mark.parametrize(
-    ("actions", "line", "held"),
+    ("actions", "stack", "held"),
     [
         ("promote 1, register 2", [1], False),
         ("import 1, promote 2, promote 3, rollback 2", [1, 2], True),
@@ -65,11 +65,9 @@ def test_an_entry_that_is_damaged_is_read_from_its_copy_and_never_skipped(store)
         ("promote 1, promote 2, rollback 1, promote 3, rollback 2", [1, 2], True),
     ],
 )
-def test_what_a_log_comes_to(actions, line, held):
-    standing = RegistryState.of(
-        [Entry(action=step.split()[0], version=step.split()[1]) for step in actions.split(", ")]
-    )
-    assert (standing.rollback_stack, standing.held) == (line, held)
+def test_replaying_a_log(actions, stack, held):
+    state = RegistryState.of([Entry(action=step.split()[0], version=step.split()[1]) for step in actions.split(", ")])
+    assert (state.rollback_stack, state.held) == (stack, held)
 
 
 def test_a_users_text_stays_text_in_a_card(tmp_path):

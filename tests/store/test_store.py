@@ -44,7 +44,7 @@ def test_an_interrupted_upload_is_no_artifact(store, publish, monkeypatch):
     assert Artifacts(store).find("sft", "f") is None
 
 
-def test_a_flipped_byte_withdraws_the_artifact_and_what_was_made_from_it_is_redone(store, publish, tmp_path):
+def test_a_flipped_byte_unpublishes_the_artifact_and_what_was_made_from_it_is_redone(store, publish, tmp_path):
     artifacts, sft = Artifacts(store), publish("sft")
     merged = publish("merge", inputs={"sft": sft})
     (artifacts.folder(sft) / "sub/file").write(b"weightz")
@@ -56,7 +56,7 @@ def test_a_flipped_byte_withdraws_the_artifact_and_what_was_made_from_it_is_redo
     assert publish("merge", inputs=rebuilt) == artifacts.reusable("merge", "f", rebuilt) != merged
 
 
-def test_an_artifact_that_is_rebuilt_byte_for_byte_keeps_its_dependants_and_mends_the_first(store, publish, tmp_path):
+def test_an_artifact_that_is_rebuilt_byte_for_byte_keeps_its_dependants_and_repairs_the_first(store, publish, tmp_path):
     artifacts, sft = Artifacts(store), publish("sft")
     merged = publish("merge", inputs={"sft": sft})
     (artifacts.folder(sft) / "sub/file").write(b"weightz")
@@ -79,7 +79,7 @@ def test_no_flipped_bit_changes_what_a_manifest_says(publish, tmp_path):
 
 
 @pytest.mark.parametrize("damage", ["missing file", "cut manifest"])
-def test_an_artifact_that_is_not_whole_is_rebuilt(store, publish, damage):
+def test_an_artifact_that_is_not_intact_is_rebuilt(store, publish, damage):
     artifacts, first = Artifacts(store), publish("sft")
     if damage == "missing file":
         (artifacts.folder(first) / "sub/file").remove()

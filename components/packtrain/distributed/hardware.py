@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from accelerate import PartialState
 
-from packtrain import cgroups
+from packtrain import process
 from packtrain.config.sections import Precision
 from packtrain.distributed import collectives
 
@@ -59,12 +59,12 @@ def avoid_cudnn_attention() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 
-def memory(cgroup: Path = cgroups.ROOT) -> int:
+def memory(cgroup: Path = process.CGROUP_ROOT) -> int:
     """The bytes that this process may use in all: what a GPU has not given to others, or its part of a pod's limit."""
     if device().type == "cuda":
         return int(torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved())
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(installed, cgroups.memory_limit(cgroup) or installed) // collectives.local_world_size()
+    return min(installed, process.memory_limit(cgroup) or installed) // collectives.local_world_size()
 
 
 def peak_teraflops() -> int | None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from packtrain.config.step_spec import Step
+from packtrain.errors import report_full_disk
 from packtrain.plan.schema import Plan, as_read_by
 from packtrain.runtime.context import ProcessGroup, StepContext
 from packtrain.store.artifacts import Manifest
-from packtrain.store.backends.disk_full import naming_full_disk
 from packtrain.store.checkpoints import Checkpoints
 from packtrain.store.documents import Damaged
 from packtrain.store.versions import REPORT
@@ -76,7 +76,7 @@ def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
     run = pkgutil.resolve_name(step.run)
     with (
         tempfile.TemporaryDirectory(prefix="packtrain-") as scratch,
-        naming_full_disk(Path(scratch), plan.artifacts.store),
+        report_full_disk(Path(scratch), plan.artifacts.store.local_path),
         _tracking(plan, step, Path(scratch), group) as log,
     ):
         ctx = StepContext(

@@ -1,4 +1,4 @@
-"""A step's result: files that exist once their manifest does."""
+"""A step's result: files that are published atomically, by a conditional put of their manifest."""
 
 import tempfile
 import uuid
@@ -16,7 +16,8 @@ from packtrain.store.documents import Damaged, Document, digest
 from packtrain.store.location import Location
 from packtrain.types import Metrics
 
-MANIFEST, SPARE = "manifest.json", "spare-"
+MANIFEST = "manifest.json"
+SPARE = "spare-"  # the prefix of a backup's folder
 
 
 class StoredFile(BaseModel):
@@ -27,14 +28,14 @@ class StoredFile(BaseModel):
 class Manifest(Document):
     step: str
     fingerprint: str
-    attempt: str  # each attempt has a folder of its own, so that racing writers never mix
+    attempt: str  # each attempt has a folder of its own, so that concurrent writers never mix
     metrics: Metrics
     files: dict[str, StoredFile]
     inputs: dict[str, str]  # step → its artifact's checksum
 
     @property
     def checksum(self) -> str:
-        """Of the files alone, so that what was made from an artifact stands if that is rebuilt byte for byte."""
+        """Hash the files alone, so that downstream artifacts stay valid if this is rebuilt byte for byte."""
         # The history has times, so the same training writes it differently.
         return digest({name: file.sha256 for name, file in self.files.items() if name != HISTORY_FILE})
 
@@ -55,7 +56,7 @@ class Artifacts:
         return Manifest.find(self.home(step, fingerprint) / MANIFEST)
 
     def reusable(self, step: str, fingerprint: str, inputs: Mapping[str, Manifest]) -> Manifest | None:
-        """The artifact, if it is whole and was made from these very inputs.
+        """Return the artifact, if it is intact and was made from exactly these inputs.
 
         A fingerprint is not enough: a rebuilt input has the same one and, on a GPU, other weights.
         """
@@ -63,14 +64,14 @@ class Artifacts:
         return manifest if manifest and manifest.inputs == _checksums(inputs) and self.is_intact(manifest) else None
 
     def is_intact(self, manifest: Manifest) -> bool:
-        """By the files' sizes, which takes no time. `fetch` checks their content."""
+        """Check the files' sizes, which is fast. `fetch` verifies their checksums."""
         files = ((self.folder(manifest) / name, stored.size) for name, stored in manifest.files.items())
         return all(file.has_size(size) for file, size in files)
 
     def publish(
         self, step: str, fingerprint: str, inputs: Mapping[str, Manifest], output: Path, metrics: Metrics
     ) -> Manifest:
-        """Store the files in `output`. If a racing writer was first, its artifact is the one returned."""
+        """Store the files in `output`. If a concurrent writer was first, its artifact is the one returned."""
         paths = {path.relative_to(output).as_posix(): path for path in output.rglob("*") if path.is_file()}
         manifest = Manifest(
             step=step,
@@ -80,70 +81,68 @@ class Artifacts:
             files={name: _describe(Location.of(paths[name])) for name in sorted(paths)},
             inputs=_checksums(inputs),
         )
-        self._upload(paths, self.folder(manifest))
+        try:
+            for name, path in paths.items():
+                (self.folder(manifest) / name).upload(path)
+        except OSError:  # a partial upload would keep a full disk full
+            with suppress(Failure, OSError):
+                self.folder(manifest).remove()
+            raise
         location = self.home(step, fingerprint) / MANIFEST
         while not location.create(manifest.encode()):
             seen = location.read_if_present()
             if winner := self.reusable(step, fingerprint, inputs):
                 self.folder(manifest).remove()
                 return winner
-            if seen is not None and seen == location.read_if_present():  # and not one that a racer has just made
+            if seen is not None and seen == location.read_if_present():  # and not one that another writer has just made
                 location.remove()  # stale or damaged; its files stay, as a registered version may use them
         return manifest
 
     def fetch(self, manifest: Manifest, scratch: Path, wanted: Callable[[str], bool] = lambda _name: True) -> Path:
-        """A local folder with the artifact's files, each checked. A local store's are used in place."""
+        """Return a local folder with the artifact's files, each verified. A local store's are used in place."""
         folder = self.folder(manifest)
-        local = Path(folder.path) if folder.is_local else scratch / manifest.attempt
+        local = folder.local_path or scratch / manifest.attempt
         for name in filter(wanted, manifest.files):
-            if not (_arrives(folder / name, local / name, manifest.files[name]) or self._mend(manifest, name, local)):
-                self._withdraw(manifest)
+            if not (_verify(folder / name, local / name, manifest.files[name]) or self._repair(manifest, name, local)):
+                self._unpublish(manifest)
                 raise Damaged(f"{folder / name} is damaged: run again, and {manifest.step} will be rebuilt.")
         return local
 
     def read(self, manifest: Manifest, name: str) -> bytes:
-        """One small file, checked."""
+        """Read and verify one small file."""
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             return (self.fetch(manifest, Path(scratch), name.__eq__) / name).read_bytes()
 
     def back_up(self, manifest: Manifest) -> None:
-        """A second copy for `fetch` to mend from, of an artifact that no later run could make again."""
+        """Copy an artifact that no later run could rebuild, so that `fetch` can repair it."""
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             local = self.fetch(manifest, Path(scratch))
             for name in manifest.files:
-                (self._spare(manifest) / name).upload(local / name)
+                (self._backup(manifest) / name).upload(local / name)
 
-    def _upload(self, paths: Mapping[str, Path], folder: Location) -> None:
-        try:
-            for name, path in paths.items():
-                (folder / name).upload(path)
-        except OSError:  # what did arrive would keep a full disk full
-            with suppress(Failure, OSError):
-                folder.remove()
-            raise
-
-    def _mend(self, manifest: Manifest, name: str, local: Path) -> bool:
-        """From the spare, or from a later attempt that made the same bytes."""
-        place, rebuilt = self.folder(manifest) / name, self.find(manifest.step, manifest.fingerprint)
-        twins = [self.folder(rebuilt)] if rebuilt and rebuilt.attempt != manifest.attempt else []
-        for copy in (folder / name for folder in (self._spare(manifest), *twins)):
-            if _arrives(copy, Path(copy.path) if copy.is_local else local / name, manifest.files[name]):
-                place.upload(Path(copy.path) if copy.is_local else local / name)
-                say(f"  {place} was damaged, and has been restored from {copy}")
+    def _repair(self, manifest: Manifest, name: str, local: Path) -> bool:
+        """Restore a file from the backup, or from a later attempt that made the same bytes."""
+        damaged = self.folder(manifest) / name
+        rebuilt = self.find(manifest.step, manifest.fingerprint)
+        later = [self.folder(rebuilt)] if rebuilt and rebuilt.attempt != manifest.attempt else []
+        for copy in (folder / name for folder in (self._backup(manifest), *later)):
+            if _verify(copy, path := copy.local_path or local / name, manifest.files[name]):
+                damaged.upload(path)
+                say(f"  {damaged} was damaged, and has been restored from {copy}")
                 return True
         return False
 
-    def _spare(self, manifest: Manifest) -> Location:
+    def _backup(self, manifest: Manifest) -> Location:
         return self.home(manifest.step, manifest.fingerprint) / f"{SPARE}{manifest.attempt}"
 
-    def _withdraw(self, manifest: Manifest) -> None:
+    def _unpublish(self, manifest: Manifest) -> None:
         published = self.find(manifest.step, manifest.fingerprint)
         if published and published.attempt == manifest.attempt:
             (self.home(manifest.step, manifest.fingerprint) / MANIFEST).remove()
 
 
-def _arrives(source: Location, local: Path, expected: StoredFile) -> bool:
-    """Whether `local` is the expected file, once it has been downloaded if need be."""
+def _verify(source: Location, local: Path, expected: StoredFile) -> bool:
+    """Tell whether `local` has the expected content, after downloading it from `source` if need be."""
     with suppress(FileNotFoundError):
         if not source.is_local and not local.exists() and source.is_file():
             source.download(local)

@@ -1,4 +1,4 @@
-"""An unfinished step's checkpoints. Each is a small artifact, and so is whole or absent."""
+"""An unfinished step's checkpoints. Each is a small artifact, and so is complete or absent."""
 
 import tempfile
 from collections.abc import Callable, Mapping
@@ -7,15 +7,17 @@ from pathlib import Path
 from packtrain.progress import say
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Damaged
-from packtrain.store.location import Location
 
 CHECKPOINTS = "checkpoints"
 
 
 class Checkpoints:
     def __init__(self, artifacts: Artifacts, step: str, fingerprint: str, inputs: Mapping[str, Manifest]) -> None:
-        self._artifacts, self._step, self._inputs = artifacts, step, inputs
+        self._artifacts = artifacts
+        self._step = step
+        self._inputs = inputs
         self._prefix = f"{fingerprint}/{CHECKPOINTS}"
+        self._folder = artifacts.home(step, self._prefix)
         self._last: int | None = None  # the one that this process stored or resumed from
 
     def newest(self) -> int | None:
@@ -29,13 +31,13 @@ class Checkpoints:
             say(f"  The checkpoint after step {number:,} is damaged, unfinished, or from other inputs.")
 
     def add(self, step: int, write: Callable[[Path], None]) -> None:
-        """Keeps the one before too, to fall back on."""
+        """Save a checkpoint, and delete all earlier ones but the previous, which is the fallback."""
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             write(Path(scratch))
             self._artifacts.publish(self._step, f"{self._prefix}/{step}", self._inputs, Path(scratch), {})
-        spare, self._last = self._last, step
+        previous, self._last = self._last, step
         for number in self._numbers():
-            if number < step and number != spare:
+            if number < step and number != previous:
                 (self._folder / str(number)).remove()
 
     def clear(self) -> None:
@@ -47,7 +49,7 @@ class Checkpoints:
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             try:
                 read(self._artifacts.fetch(manifest, Path(scratch)))
-            except (Damaged, FileNotFoundError):  # a racing run may have just removed it
+            except (Damaged, FileNotFoundError):  # a concurrent run may have just removed it
                 return False
         return True
 
@@ -55,10 +57,6 @@ class Checkpoints:
         return self._artifacts.reusable(self._step, f"{self._prefix}/{number}", self._inputs)
 
     def _numbers(self) -> list[int]:
-        """From the files, since some servers go on listing a folder that has been emptied."""
+        """List the optimizer steps, newest first. Files are listed, as some servers keep emptied folders."""
         names = {file.path.removeprefix(self._folder.path).split("/")[1] for file in self._folder.walk()}
         return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
-
-    @property
-    def _folder(self) -> Location:
-        return self._artifacts.home(self._step, self._prefix)

@@ -17,13 +17,13 @@ class Damaged(Failure):
 
 
 class NewerFormat(BadInput):
-    """A document is as it was written, by a later release."""
+    """A document is intact, but a later release wrote it."""
 
 
 class Document(BaseModel):
-    """Keys that a later release has added are ignored."""
+    """A stored JSON document. Keys that a later release has added are ignored."""
 
-    sealed: ClassVar[bool] = True
+    sealed: ClassVar[bool] = True  # it has a checksum, under the key `seal`
     format_version: int = FORMAT_VERSION  # the default is the newest that can be read
 
     @classmethod
@@ -32,7 +32,7 @@ class Document(BaseModel):
         newer = NewerFormat(f"{location} was written by a newer packtrain: upgrade to read it.")
         try:
             content = json.loads(location.read())
-            # First, so that a damaged version is not taken for a newer one. So no later format may seal otherwise.
+            # Checked first, so that damage is not taken for a newer format. Later formats must keep this checksum.
             if cls.sealed and content.pop("seal") != digest(content):
                 raise damaged
             if content["format_version"] > cls.model_fields["format_version"].default:
@@ -45,7 +45,7 @@ class Document(BaseModel):
 
     @classmethod
     def find(cls, location: Location) -> Self | None:
-        """For a document that can be made again: one that is damaged is as good as absent."""
+        """Read a document that can be rebuilt. A missing or damaged one gives None."""
         try:
             return cls.read(location)
         except (FileNotFoundError, Damaged):
@@ -57,5 +57,5 @@ class Document(BaseModel):
 
 
 def digest(value: object) -> str:
-    """A checksum of JSON-like content that does not depend on the order of its keys."""
+    """Hash JSON-like content, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

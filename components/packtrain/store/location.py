@@ -21,7 +21,7 @@ from fsspec.implementations.local import LocalFileSystem
 from packtrain import signed_urls
 from packtrain.errors import DENIED, BadInput, first_line
 from packtrain.progress import waiting
-from packtrain.store.backends.errors import back_end, explaining, protocol_of
+from packtrain.store.backends import backend_for, protocol_of, translate_errors
 
 DEFAULT_STORE = "packtrain-store"
 
@@ -63,6 +63,10 @@ class Location:
         return isinstance(self.fs, LocalFileSystem)
 
     @property
+    def local_path(self) -> Path | None:
+        return Path(self.path) if self.is_local else None
+
+    @property
     def name(self) -> str:
         on_the_web = self.path.startswith(("http://", "https://"))
         return (self.path.partition("?")[0] if on_the_web else self.path).rpartition("/")[2]
@@ -87,25 +91,25 @@ class Location:
         return info.get("type") == "file" and info["size"] == size
 
     def children(self) -> list["Location"]:
-        with suppress(FileNotFoundError):  # a racer has just removed it
-            return self._each(self._call("ls", self.path, detail=False) if self.is_folder() else [])
+        with suppress(FileNotFoundError):  # a concurrent writer has just removed it
+            return self._locations(self._call("ls", self.path, detail=False) if self.is_folder() else [])
         return []
 
     def walk(self) -> list["Location"]:
-        """The files at any depth."""
-        return self._each(list(self._files()))
+        """List the files at any depth."""
+        return self._locations(list(self._files()))
 
     def listing(self) -> dict[str, Listed]:
-        """The files at any depth, by their paths from here."""
-        return {path.removeprefix(f"{self.path}/"): _listed(info) for path, info in self._files().items()}
+        """Map the relative path of each file, at any depth, to its size and time."""
+        return {path.removeprefix(f"{self.path}/"): _file_info(info) for path, info in self._files().items()}
 
     def glob(self, pattern: str) -> list["Location"]:
-        """Only `pattern`, which is appended to the path, is a glob: the path itself may hold brackets."""
-        return self._each(self._call("glob", glob.escape(self.path) + pattern))
+        """Match the path followed by `pattern`. Only that is a glob: the path itself may hold brackets."""
+        return self._locations(self._call("glob", glob.escape(self.path) + pattern))
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with explaining(self), self.fs.open(self.path, "rb") as stream:
+        with translate_errors(self), self.fs.open(self.path, "rb") as stream:
             yield stream
 
     def read(self) -> bytes:
@@ -124,37 +128,37 @@ class Location:
         return digest.hexdigest()
 
     def write(self, content: bytes) -> None:
-        """Replace the file whole: a reader sees the old content or the new."""
+        """Replace the file atomically: a reader sees the old content or the new."""
         if self.is_local:
-            self._write_locally(content, os.replace)
+            self._write_atomically(content, os.replace)
         else:
             self._call("pipe_file", self.path, content)
 
     def update(self, content: bytes) -> None:
-        """Write the file unless it is so already."""
+        """Write the file unless it already has this content."""
         if not self.has_size(len(content)) or self.read() != content:
             self.write(content)
 
     def create(self, content: bytes) -> bool:
-        """Write the file only if it is absent. Of racing writers, exactly one gets True."""
+        """Write the file only if it is absent (a conditional put). Of concurrent writers, exactly one gets True."""
         try:
             if self.is_local:  # fsspec's own local `mode="create"` is not atomic
-                self._write_locally(content, os.link)
+                self._write_atomically(content, os.link)
             else:
                 self._call("pipe_file", self.path, content, mode="create")
         except FileExistsError:
-            # A request whose reply was lost is sent again, and then meets the file that it made itself.
+            # A request whose response was lost is sent again, and then meets the file that it made itself.
             return not self.is_local and self.read_if_present() == content
         return True
 
     def upload(self, source: Path) -> None:
         with waiting(f"the upload of {self}"):
-            if not self.is_local:
+            if self.is_local:
+                with self._writing():
+                    Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(source, self.path)
+            else:
                 self._call("put_file", str(source), self.path)
-                return
-            with self._writing():
-                Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, self.path)
 
     def download(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -164,49 +168,47 @@ class Location:
     def remove(self) -> None:
         """Remove a file, or a folder and all in it. `fs.rm` would take brackets in the path for a glob."""
         for file in self.walk():
-            with suppress(FileNotFoundError), file._writing():  # a racing writer was first
+            with suppress(FileNotFoundError), file._writing():  # a concurrent writer was first
                 self._call("rm_file", file.path)
         self.remove_empty_folders()
 
     def remove_empty_folders(self) -> None:
-        """An object store has none."""
         for folder, _, _ in os.walk(self.path, topdown=False) if self.is_local else ():
             with suppress(OSError):  # it is not empty
                 Path(folder).rmdir()
 
     def _files(self) -> dict[str, dict[str, Any]]:
-        """Some servers keep a folder that has been emptied, and s3fs then finds the folder itself."""
-        found = self._call("find", self.path, detail=True)
+        found = self._call("find", self.path, detail=True)  # on some servers, this includes an emptied folder
         return {path: info for path, info in found.items() if info["type"] != "directory"}
 
     def _info(self) -> dict[str, Any]:
-        """fsspec's own `isfile` and `isdir` would take a server that is down for a file that is absent."""
+        """Stat the path. fsspec's own `isfile` and `isdir` would take an outage for a missing file."""
         try:
             return dict(self._call("info", self.path))
         except (FileNotFoundError, NotADirectoryError):
             return {}
 
     def _call(self, method: str, *arguments: object, **options: object) -> Any:
-        with explaining(self), nullcontext() if self.is_local else waiting(str(self)):
+        with translate_errors(self), nullcontext() if self.is_local else waiting(str(self)):
             return getattr(self.fs, method)(*arguments, **options)
 
-    def _each(self, paths: list[str]) -> list["Location"]:
+    def _locations(self, paths: list[str]) -> list["Location"]:
         # Consoles mark an object store's folder with an empty file whose name ends in a slash.
         return [replace(self, path=path) for path in sorted(paths) if not path.endswith("/")]
 
-    def _write_locally(self, content: bytes, put_in_place: Callable[[Path, Path], None]) -> None:
+    def _write_atomically(self, content: bytes, commit: Callable[[Path, Path], None]) -> None:
         target = Path(self.path)
-        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
         with self._writing():
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                with draft.open("wb") as stream:
+                with temporary.open("wb") as stream:
                     stream.write(content)
                     stream.flush()
                     os.fsync(stream.fileno())
-                put_in_place(draft, target)
+                commit(temporary, target)
             finally:
-                draft.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -215,17 +217,17 @@ class Location:
         except OSError as error:
             if error.errno not in DENIED:
                 raise
-            cure = "let this user write to the store, or give another --store"
-            raise BadInput(f"{self} cannot be written ({error.strerror}): {cure}.") from None
+            advice = "let this user write to the store, or give another --store"
+            raise BadInput(f"{self} cannot be written ({error.strerror}): {advice}.") from None
 
 
 def _file_system(uri: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """fsspec opens an archive at once, so that is where one fails."""
+    """Resolve a URI. fsspec opens an archive at once, so a bad one fails here."""
     archive = uri.partition("::")[2] or uri
-    if module := back_end(protocol_of(uri)):  # by name, since that is how fsspec finds an archive's server
-        fsspec.register_implementation(protocol_of(uri), module.FileSystem, clobber=True)
+    if backend := backend_for(uri):  # by name, since that is how fsspec finds an archive's server
+        fsspec.register_implementation(protocol_of(uri), backend.FileSystem, clobber=True)
     try:
-        with explaining(uri):
+        with translate_errors(uri):
             fs, path = fsspec.url_to_fs(uri, use_listings_cache=False)
     except ImportError as error:
         raise BadInput(f"{uri} needs a back end of fsspec ({first_line(error)}): install it.") from None
@@ -238,5 +240,5 @@ def _file_system(uri: str) -> tuple[fsspec.AbstractFileSystem, str]:
     return fs, path
 
 
-def _listed(info: dict[str, Any]) -> Listed:
+def _file_info(info: dict[str, Any]) -> Listed:
     return Listed(info["size"], info.get("LastModified") or datetime.fromtimestamp(info["mtime"], UTC))

@@ -1,4 +1,4 @@
-"""A model's versions: a numbered log that decides, and files that mirror it for people and servers."""
+"""A model's registry. An append-only log is the source of truth; `current.json` and the cards mirror it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,12 +20,12 @@ class Entry(Document):
     action: Action
     version: int
     record: Version | None = None  # a new version, or one that has been evaluated anew
-    run: str | None = None  # None: by hand
+    run: str | None = None  # None: a command made it, not a run
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
 class Current(Document):
-    """`current.json`."""
+    """The content of `current.json`."""
 
     version: int
     uri: str
@@ -38,18 +38,18 @@ class Current(Document):
 
 @dataclass
 class RegistryState:
-    """What a log comes to."""
+    """The result of replaying a log."""
 
     versions: dict[int, Version] = field(default_factory=dict)
     history: list[Entry] = field(default_factory=list)  # the entries that changed the current version
     rollback_stack: list[int] = field(default_factory=list)  # the current version is on top
-    held: bool = False
+    held: bool = False  # a rollback has paused automatic promotion
 
     @classmethod
     def of(cls, log: list[Entry]) -> "RegistryState":
         state = cls()
         for entry in log:
-            state._add(entry)
+            state._apply(entry)
         return state
 
     @property
@@ -69,17 +69,17 @@ class RegistryState:
         return any(move.version == version.version for move in self.history)
 
     def has_stale_baseline(self, candidate: Candidate) -> bool:
-        """Whether the model that it was compared with is current no longer."""
+        """Tell whether the version that the candidate was compared with is no longer current."""
         return candidate.origin.baseline != (self.rollback_stack[-1] if self.rollback_stack else None)
 
-    def _add(self, entry: Entry) -> None:
+    def _apply(self, entry: Entry) -> None:
         if entry.record:
             self.versions[entry.version] = entry.record
         if entry.action in ("rollback", "release"):
             self.held = entry.action == "rollback"
         if entry.action in ("register", "release"):
             return
-        if entry.action == "rollback":  # what is left behind is not gone back to
+        if entry.action == "rollback":  # a later rollback skips the versions that this one left
             self.rollback_stack.pop()
             while entry.version in self.rollback_stack:
                 self.rollback_stack.pop()
@@ -110,7 +110,7 @@ class Registry:
         return RegistryState.of(self.log())
 
     def checked_state(self) -> RegistryState:
-        """A log that has lost its last entries looks whole, but their versions still have cards."""
+        """Replay the log, and detect lost last entries: the log looks intact, but their versions have cards."""
         cards = [file.name.removesuffix(".md") for file in (self._home / "cards").children()]
         state = self.state()
         if lost := [card for card in cards if card.isdecimal() and int(card) not in state.versions]:
@@ -121,7 +121,7 @@ class Registry:
         return self._home / "cards" / f"{version}.md"
 
     def change(self, decide: Callable[[RegistryState], Entry | None]) -> Entry | None:
-        """Add the entry that `decide` gives. If a racer adds one first, `decide` is asked again."""
+        """Append the entry that `decide` returns. If another writer appends first, `decide` is called again."""
         while True:
             log = self._mirror()
             if (entry := decide(RegistryState.of(log))) is None:
@@ -131,7 +131,7 @@ class Registry:
                 return entry
 
     def _mirror(self) -> list[Entry]:
-        """Write what a writer that was killed did not, and look again in case a racer has added to the log."""
+        """Bring the mirror files up to date, as a killed writer may not have. Repeat until the log is stable."""
         mirrored: list[Entry] = []
         while (log := self.log()) != mirrored:
             for copy in self._copies(len(log)):
@@ -163,7 +163,7 @@ class Registry:
         raise Damaged(f"{self._copies(number)[0]} and its copy are missing or damaged: restore one from a backup.")
 
     def _copies(self, number: int) -> tuple[Location, Location]:
-        """No run can make an entry again, so each is kept twice. Creating the first is what counts."""
+        """Locate an entry and its backup, as no run can rebuild one. Creating the first file commits it."""
         return self._home / "log" / f"{number}.json", self._home / "log" / f"{number}.copy.json"
 
     @property

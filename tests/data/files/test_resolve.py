@@ -188,7 +188,7 @@ def test_a_file_on_the_web_is_found_sized_and_read(web, tmp_path):
     [("404", "no data at", 2), ("403", "refused it", 2), ("503", "cannot be reached", 1), ("unsized", "its size", 2)],
 )
 def test_a_web_servers_failures_are_told_apart(web, path, message, exit_status, monkeypatch):
-    monkeypatch.setattr("packtrain.store.backends.retries.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("packtrain.store.backends.retries.RETRY_SECONDS", 0.5)
     with pytest.raises(Failure, match=message) as raised:
         find_files(f"{web}/{path}")[0].size()
     assert raised.value.exit_status == exit_status

@@ -26,7 +26,7 @@ def first_try_of_each(fault, wanted=lambda _request: True):
 
 
 @pytest.mark.parametrize("cut", CUTS)
-def test_a_transfer_outlasts_a_cut_in_every_part(s3_proxy, bucket, tmp_path, cut):
+def test_a_transfer_survives_a_cut_in_every_part(s3_proxy, bucket, tmp_path, cut):
     (tmp_path / "weights").write_bytes(THREE_PARTS)
     file = Location.of(bucket) / "weights"
     for transfer in (lambda: file.upload(tmp_path / "weights"), lambda: file.download(tmp_path / "copy")):
@@ -39,7 +39,7 @@ def test_a_transfer_outlasts_a_cut_in_every_part(s3_proxy, bucket, tmp_path, cut
     file.remove()
 
 
-def test_a_file_on_the_web_outlasts_a_cut_in_every_part(s3_proxy, bucket, tmp_path):
+def test_a_file_on_the_web_survives_a_cut_in_every_part(s3_proxy, bucket, tmp_path):
     (file := Location.of(bucket) / "data").write(THREE_PARTS)
     signed, expected = Location.of(file.fs.url(file.path)), file.checksum()
     s3_proxy.fault = first_try_of_each(CUTS[2], lambda request: "Range" in request.headers)
@@ -56,7 +56,7 @@ def test_a_file_on_the_web_outlasts_a_cut_in_every_part(s3_proxy, bucket, tmp_pa
 def test_a_key_that_has_expired_or_been_rotated_is_no_bad_input(s3_proxy, bucket, ask, refusal):
     (file := Location.of(bucket) / "file").write(b"content")
     s3_proxy.fault = lambda _request: refusal
-    with pytest.raises(Failure, match="has expired or been withdrawn") as raised:
+    with pytest.raises(Failure, match="has expired or been revoked") as raised:
         ask(file)
     assert raised.value.exit_status == 1
 
@@ -67,7 +67,7 @@ def test_a_key_that_never_worked_is_bad_input(s3_proxy, bucket):
         Location.of(bucket).is_file()
 
 
-def test_a_conflict_is_tried_again_and_never_removes_the_racers_manifest(s3_proxy, bucket, tmp_path):
+def test_a_conflict_is_retried_and_never_removes_the_racers_manifest(s3_proxy, bucket, tmp_path):
     artifacts = Artifacts(Location.of(bucket))
     (tmp_path / "file").write_text("result")
     racers = artifacts.publish("sft", "f", {}, tmp_path, {})
@@ -96,21 +96,21 @@ def test_no_trailing_checksum_is_sent_over_https(object_store, bucket, tmp_path,
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def short_timeouts(monkeypatch):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0.1)
-    monkeypatch.setattr("packtrain.store.backends.retries.SILENCE_SECONDS", 0.5)
-    monkeypatch.setattr("packtrain.store.backends.retries.PATIENCE_SECONDS", 0.4)
-    monkeypatch.setattr("packtrain.store.backends.s3.SLOWEST_BYTES_A_SECOND", 1 << 30)
+    monkeypatch.setattr("packtrain.store.backends.retries.READ_TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("packtrain.store.backends.retries.RETRY_SECONDS", 0.4)
+    monkeypatch.setattr("packtrain.store.backends.s3.MIN_UPLOAD_BYTES_PER_SECOND", 1 << 30)
 
 
-def test_a_frozen_server_is_told_of_and_given_up(impatient, s3_proxy, bucket, packtrain):
+def test_a_frozen_server_is_reported_and_times_out(short_timeouts, s3_proxy, bucket, packtrain):
     s3_proxy.fault = lambda _request: FREEZE
     said = packtrain("models", "list", "--store", bucket, status=1).stderr
     assert "Waiting for" in said.splitlines()[0] and "cannot be reached" in said
     assert len(s3_proxy.faults) == 2
 
 
-def test_an_upload_that_a_frozen_server_never_takes_is_given_up(impatient, s3_proxy, bucket, tmp_path):
+def test_an_upload_that_a_frozen_server_never_reads_times_out(short_timeouts, s3_proxy, bucket, tmp_path):
     (tmp_path / "weights").write_bytes(THREE_PARTS[: 15 << 20])  # more than the sockets hold
     s3_proxy.fault = lambda _request: FREEZE
     with pytest.raises(Failure, match="cannot be reached"):

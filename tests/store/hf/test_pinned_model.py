@@ -1,4 +1,5 @@
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -12,7 +13,7 @@ from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
 
 
-def test_a_folder_is_pinned_by_content_wherever_it_lies(llama, tmp_path):
+def test_a_folder_is_pinned_by_content_wherever_it_is(llama, tmp_path):
     copy, pinned = shutil.copytree(llama, tmp_path / "copy"), PinnedModel.pin(str(llama))
     (copy / "README.md").write_text("no part of the model")
     moved = PinnedModel.pin(str(copy))
@@ -40,6 +41,19 @@ def test_a_hub_name_is_pinned_to_its_commit(llama, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     assert PinnedModel.pin("owner/tiny").revision == commits["main"]
     assert PinnedModel.pin("owner/tiny@v1").fetch(tmp_path) == repository / "snapshots" / commits["v1"]
+
+
+def test_a_cached_model_is_pinned_while_the_hub_is_unreachable(llama, tmp_path, monkeypatch):
+    commit = "a" * 40
+    shutil.copytree(llama, tmp_path / "models--owner--tiny/snapshots" / commit)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", endpoint)
+        monkeypatch.setattr(huggingface_hub, "model_info", huggingface_hub.HfApi(endpoint).model_info)
+        assert PinnedModel.pin(f"owner/tiny@{commit}").revision == commit
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import re
 
 from packtrain.errors import BadInput
 from packtrain.progress import waiting
-from packtrain.store.backends.errors import explaining, hub_failure
+from packtrain.store.backends import translate_errors
 from packtrain.store.documents import digest
 from packtrain.store.location import Location
 
@@ -31,7 +31,7 @@ def is_pinned(place: Location) -> bool:
 
 def listed_id(file: Location) -> str:
     """Takes from the hub's listing a large file's SHA-256, or a digest of a small one's Git id."""
-    with explaining(file):
+    with translate_errors(file):
         listed = file.fs.info(file.path)
     return str(listed["lfs"].sha256) if listed["lfs"] else digest({"git blob": listed["blob_id"]})
 
@@ -39,8 +39,10 @@ def listed_id(file: Location) -> str:
 def _at_commit(uri: str) -> str:
     from huggingface_hub import HfApi, constants, parse_hf_uri  # half a second, which other sources need not spend
 
+    from packtrain.store.backends.hub import hub_failure
+
     try:
-        with explaining(uri), waiting("the Hugging Face Hub"):
+        with translate_errors(uri), waiting("the Hugging Face Hub"):
             named = parse_hf_uri(uri)
             timeout = constants.HF_HUB_ETAG_TIMEOUT
             commit = HfApi().dataset_info(named.id, revision=named.revision, expand=["sha"], timeout=timeout).sha

@@ -1,4 +1,4 @@
-"""The limits on one request to a server, and trying it again."""
+"""Request timeouts, and retries with exponential backoff."""
 
 import asyncio
 import random
@@ -8,32 +8,33 @@ from typing import TypeVar
 
 from packtrain.progress import waiting
 
-CONNECT_SECONDS = 10
-SILENCE_SECONDS = 30.0  # with no byte from the server
-PATIENCE_SECONDS = 60.0  # from the first failure: no try begins later
-BRIEF_PATIENCE_SECONDS = 3.0  # for an address that has never answered, and is more likely wrong than down
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
+CONNECT_TIMEOUT_SECONDS = 10
+READ_TIMEOUT_SECONDS = 30.0  # with no byte from the server
+RETRY_SECONDS = 60.0  # from the first failure: no try begins later
+FIRST_CONTACT_RETRY_SECONDS = 3.0  # for an address that has never answered, and is more likely wrong than down
+_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.1, 5.0
 _JITTER = random.Random()  # not the global generator, which a reward function may have seeded
 
-Reply = TypeVar("Reply")
+Response = TypeVar("Response")
 
 
-def is_busy(status: int) -> bool:
+def is_retryable_status(status: int) -> bool:
     return status in (408, 429) or (status >= 500 and status != 501)
 
 
 async def with_retries(
-    request: Callable[[], Awaitable[Reply]], patience: Callable[[Exception], float], server: str
-) -> Reply:
-    """`patience` gives the seconds for which an error is tried again."""
+    request: Callable[[], Awaitable[Response]], retry_seconds: Callable[[Exception], float], server: str
+) -> Response:
+    """Send a request until it succeeds, or has failed for as long as `retry_seconds` allows its error."""
     with waiting(f"the server of {server}"):
-        first_failure, pause = None, _FIRST_PAUSE_SECONDS
+        first_failure = None
+        backoff = _MIN_BACKOFF_SECONDS
         while True:
             try:
                 return await request()
             except Exception as error:
                 first_failure = first_failure or time.monotonic()
-                if time.monotonic() - first_failure >= patience(error):
+                if time.monotonic() - first_failure >= retry_seconds(error):
                     raise
-            await asyncio.sleep(pause * _JITTER.uniform(0.5, 1))
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(backoff * _JITTER.uniform(0.5, 1))
+            backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)

@@ -8,19 +8,17 @@ from typing import Any
 from packtrain.errors import BadInput, Failure
 from packtrain.json_files import ADAPTER_CONFIG
 from packtrain.progress import waiting
-from packtrain.store.backends.errors import hub_failure
-from packtrain.store.hf import model_files as layout
-from packtrain.store.hf.integrity import loaded_weights
+from packtrain.store.hf import model_files
 
 
 def resolve(name: str, revision: str | None) -> tuple[str, bool]:
-    """Give the revision's commit, and whether it holds an adapter."""
+    """Return the revision's commit, and whether it holds an adapter."""
     cached = _either_config(name, revision).parent
-    commit, listed = cached.name, _listing(name, cached.name)
-    if listed is not None:  # the cache need not hold every shard yet
-        needed = layout.needed(listed, f"`{name}`")
-        loaded_weights(name, needed, lambda index: download(name, commit, index).read_bytes())
-    return commit, layout.is_adapter(listed or [file.name for file in cached.iterdir()])
+    commit = cached.name
+    if listed := _listing(name, commit):  # the cache need not hold every shard yet
+        needed = model_files.needed(listed, f"`{name}`")
+        model_files.loaded_weights(name, needed, lambda index: download(name, commit, index).read_bytes())
+    return commit, model_files.is_adapter(listed or [file.name for file in cached.iterdir()])
 
 
 def download(name: str, revision: str | None, file: str) -> Path:
@@ -30,14 +28,14 @@ def download(name: str, revision: str | None, file: str) -> Path:
 
 
 def snapshot(name: str, commit: str, weights: bool, adapter: bool) -> tuple[Path, list[str]]:
-    """Fetch the files that count, and give their names too, since the cache's folder may hold more."""
-    small = layout.ADAPTER_SMALL_FILES if adapter else layout.MODEL_SMALL_FILES
+    """Fetch the needed files, and return their names too, since the cache's folder may hold more."""
+    small = model_files.ADAPTER_SMALL_FILES if adapter else model_files.MODEL_SMALL_FILES
     with _hub(name) as hub:
-        for pattern in layout.ADAPTER_FORMATS if adapter else layout.WEIGHT_FORMATS:
+        for pattern in model_files.ADAPTER_FORMATS if adapter else model_files.WEIGHT_FORMATS:
             wanted = [*small, pattern] if weights or adapter else list(small)
             found = Path(hub.snapshot_download(name, revision=commit, allow_patterns=wanted, ignore_patterns="*/*"))
             if pattern not in wanted or any(found.glob(pattern)):
-                return found, layout.matching([file.name for file in found.iterdir() if file.is_file()], *wanted)
+                return found, model_files.matching([file.name for file in found.iterdir() if file.is_file()], *wanted)
     raise BadInput(f"`{name}` has no safetensors or PyTorch weights: choose a transformers model.")
 
 
@@ -53,21 +51,23 @@ def _either_config(name: str, revision: str | None) -> Path:
             raise
 
 
-def _listing(name: str, commit: str) -> list[str] | None:
-    """List the repository's top folder, if the hub answers."""
+def _listing(name: str, commit: str) -> list[str]:
+    """List the repository's top folder, or nothing if the hub does not answer."""
     with suppress(Failure), _hub(name) as hub:
         info = hub.model_info(name, revision=commit, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
-        return [file.rfilename for file in info.siblings or () if "/" not in file.rfilename] or None
-    return None
+        return [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
+    return []
 
 
 @contextmanager
 def _hub(name: str) -> Iterator[Any]:
     import huggingface_hub  # half a second, which a step that is reused need not spend
 
+    from packtrain.store.backends.hub import CLIENT_ERRORS, hub_failure
+
     try:
         with waiting("the Hugging Face Hub"):
             yield huggingface_hub
-    except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
-        opening = f"The model `{name}` is no folder here, and the Hugging Face Hub did not give it"
-        raise hub_failure(error, opening) from None
+    except (OSError, ValueError, *CLIENT_ERRORS) as error:
+        prefix = f"The model `{name}` is no folder here, and the Hugging Face Hub did not give it"
+        raise hub_failure(error, prefix) from None

@@ -1,4 +1,4 @@
-"""What a PEFT adapter's config says: its base model, and whether it can be merged into that."""
+"""Reads a PEFT adapter's base model from its config, and checks that the adapter can be merged into it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,15 +10,15 @@ from packtrain.redaction import has_secret
 MERGE_IT = "merge it with peft's `merge_and_unload`, and give the result"
 NAME_THE_BASE = f"set `base_model_name_or_path` in its {ADAPTER_CONFIG}"
 
-_MERGED = ("LORA", "IA3", "LOHA", "LOKR")
+_MERGEABLE = ("LORA", "IA3", "LOHA", "LOKR")
 _LANGUAGE_TASKS = (None, "CAUSAL_LM", "SEQ_2_SEQ_LM")
-_PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal")  # PiSSA, OLoRA, LoftQ and others rewrite the base
+_PLAIN_INITS = (True, False, "gaussian", "eva", "orthogonal")  # PiSSA, OLoRA, LoftQ and others rewrite the base
 
 
 def named_base(config: Mapping[str, Any], adapter: str) -> str:
-    """Give the base model as the config spells it, and refuse an adapter that is not merged here."""
-    if refusal := _refusal(config):
-        raise BadInput(f"The adapter {adapter} {refusal}.")
+    """Return the base model as the config spells it, and refuse an adapter that is not merged here."""
+    if reason := _unsupported(config):
+        raise BadInput(f"The adapter {adapter} {reason}.")
     base = config.get("base_model_name_or_path")
     if not (base and isinstance(base, str)):
         raise BadInput(f"The adapter {adapter} names no base model: {NAME_THE_BASE}.")
@@ -27,15 +27,15 @@ def named_base(config: Mapping[str, Any], adapter: str) -> str:
     return base
 
 
-def _refusal(config: Mapping[str, Any]) -> str | None:
-    if (kind := config.get("peft_type")) not in _MERGED:
-        return f"is of type {kind}, and only {', '.join(_MERGED)} can be merged here: give a whole model"
+def _unsupported(config: Mapping[str, Any]) -> str | None:
+    if (kind := config.get("peft_type")) not in _MERGEABLE:
+        return f"is of type {kind}, and only {', '.join(_MERGEABLE)} can be merged here: give a full model"
     if config.get("alora_invocation_tokens"):
-        return "is an activated LoRA, which cannot be merged: give a whole model"
+        return "is an activated LoRA, which cannot be merged: give a full model"
     if (task := config.get("task_type")) not in _LANGUAGE_TASKS:
         return f"is for the task {task}, and only a language model's is merged here: {MERGE_IT}"
-    if (start := config.get("init_lora_weights", True)) not in _PLAIN_STARTS:
-        return f"was initialized by {start}, which changes the base model's weights: {MERGE_IT}"
+    if (init := config.get("init_lora_weights", True)) not in _PLAIN_INITS:
+        return f"was initialized by {init}, which changes the base model's weights: {MERGE_IT}"
     if config.get("layer_replication"):
         return f"replicates the base model's layers: {MERGE_IT}"
     return None

@@ -14,7 +14,6 @@ from packtrain.json_files import ADAPTER_CONFIG, BASE_FOLDER
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import digest
 from packtrain.store.hf import hub, model_files
-from packtrain.store.hf.integrity import check_files
 from packtrain.store.hf.peft_config import NAME_THE_BASE, named_base
 from packtrain.store.location import Location
 
@@ -28,14 +27,10 @@ class PinnedModel(BaseModel):
     revision: str | None = None  # on the hub
     files: dict[str, str] = {}  # elsewhere: name → checksum
     stored: Manifest | None = None  # the store's copy, which holds an adapter's base too
-    base: "PinnedModel | None" = None  # None: it is a whole model, and no adapter
+    base: "PinnedModel | None" = None  # None: it is a full model, not an adapter
 
     @classmethod
-    def pin(cls, model: str) -> "PinnedModel":
-        return cls._pin(model, ())
-
-    @classmethod
-    def _pin(cls, model: str, adapters: tuple[str, ...]) -> "PinnedModel":
+    def pin(cls, model: str, adapters: tuple[str, ...] = ()) -> "PinnedModel":
         """Pin a model and its bases. `adapters` are those that led to it."""
         if is_hub_name(model):
             name, _, revision = model.partition("@")
@@ -48,7 +43,7 @@ class PinnedModel(BaseModel):
         if is_adapter:
             base = _base_of(pinned._file(ADAPTER_CONFIG), pinned.source, adapters)
             with _as_base_of(pinned.source):
-                pinned.base = cls._pin(base, (*adapters, pinned.source))
+                pinned.base = cls.pin(base, (*adapters, pinned.source))
             if pinned.config().get("quantization_config"):
                 raise BadInput(
                     f"The adapter {pinned.source} names a quantized base model, {pinned.base.source}: "
@@ -58,7 +53,7 @@ class PinnedModel(BaseModel):
 
     @property
     def identity(self) -> str:
-        """The same wherever the model lies."""
+        """Identify the content, wherever the model is stored."""
         own = self.revision or digest(self.files)
         return digest([own, self.base.identity]) if self.base else own
 
@@ -81,7 +76,7 @@ class PinnedModel(BaseModel):
         return self.stored
 
     def fetch(self, scratch: Path, weights: bool = True, artifacts: Artifacts | None = None) -> Path:
-        """Give a local folder with the pinned content. An adapter's has its base in `BASE_FOLDER`."""
+        """Return a local folder with the pinned content. An adapter's has its base in `BASE_FOLDER`."""
         if self.stored and artifacts:
             return artifacts.fetch(self.stored, scratch, lambda name: weights or model_files.is_small(name))
         files = self._fetch_files(scratch, weights)
@@ -96,7 +91,7 @@ class PinnedModel(BaseModel):
         if self.revision:
             folder, names = hub.snapshot(self.source, self.revision, weights, adapter=bool(self.base))
             if weights:
-                check_files(Location.of(folder), names)
+                model_files.check_files(Location.of(folder), names)
         else:
             names = [name for name in self.files if weights or model_files.is_small(name)]
             folder = self._download(names, scratch)
@@ -105,7 +100,7 @@ class PinnedModel(BaseModel):
 
     def _download(self, names: list[str], scratch: Path) -> Path:
         folder = Location.of(self.source)
-        local = Path(folder.path) if folder.is_local else scratch / self.identity
+        local = folder.local_path or scratch / self.identity
         for name in names:
             if not folder.is_local and (folder / name).is_file():
                 (folder / name).download(local / name)
@@ -124,14 +119,14 @@ def is_hub_name(model: str) -> bool:
 
 
 def files_of_model(folder: Location) -> list[Location]:
-    """List the files that count, and refuse a folder in which one is missing or plainly damaged."""
+    """List the files that get loaded, and refuse a folder in which one is missing or plainly damaged."""
     names = model_files.needed([file.name for file in folder.children() if file.is_file()], str(folder))
-    check_files(folder, names)
+    model_files.check_files(folder, names)
     return [folder / name for name in sorted(names)]
 
 
 def portable_files(folder: Location, adapters: tuple[str, ...] = ()) -> dict[str, Location]:
-    """Give all that another machine needs of a local folder, by path: an adapter's base too, if that is local."""
+    """Return all that another machine needs of a local folder, by path: an adapter's base too, if that is local."""
     files = {file.name: file for file in files_of_model(folder)}
     if ADAPTER_CONFIG in files:
         base = _base_of(files[ADAPTER_CONFIG], str(folder), adapters)
@@ -147,8 +142,8 @@ def _base_of(config_file: Location, adapter: str, earlier: tuple[str, ...]) -> s
         raise BadInput(f"The adapter {adapter} is its own base model: {NAME_THE_BASE}.")
     config = _read_json(config_file)
     base = named_base(config, adapter)
-    if (brought := config_file.parent / BASE_FOLDER).is_folder():  # the path that it names is another machine's
-        return str(brought)
+    if (bundled := config_file.parent / BASE_FOLDER).is_folder():  # the path that it names is another machine's
+        return str(bundled)
     return f"{base}@{config['revision']}" if config.get("revision") and is_hub_name(base) else base
 
 
