@@ -67,7 +67,7 @@ def first_line(error: BaseException) -> str:
     return redact((str(error).strip() or type(error).__name__).splitlines()[0]).rstrip(".")
 
 
-def how_it_ended(exit_status: int) -> str:
+def describe_exit(exit_status: int) -> str:
     """Describe the exit of a process that left no error message."""
     killed = exit_status == -signal.SIGKILL
     return "was killed, as happens when memory runs out" if killed else f"ended with status {exit_status}"

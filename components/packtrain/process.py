@@ -28,7 +28,7 @@ _PR_SET_PDEATHSIG = 1  # from prctl.h
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8  # from glibc's malloc.h
 
 
-def settle_as_step() -> None:
+def init_step_process() -> None:
     """Set up the process of a step or a rank."""
     quiet_libraries()
     forbid_downloaded_code()
@@ -51,7 +51,7 @@ def forbid_downloaded_code() -> None:
     sys.modules.setdefault("kernels", None)  # type: ignore[arg-type]
 
 
-def escape_what_stdout_cannot_show() -> None:
+def escape_unencodable_output() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

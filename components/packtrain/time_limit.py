@@ -11,19 +11,19 @@ GRACE_SECONDS = 30  # for code that ignores the signal, after which the process 
 _STDERR = 2
 
 
-class Overdue(BaseException):
+class TimeLimitExceeded(BaseException):
     """The time is up. It is no `Exception`, which a retry loop in the user code would catch."""
 
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Raise `Overdue` in the block. It stays on this thread and SIGALRM stays free, as graders use both."""
+    """Interrupt the block after `seconds`. It stays on this thread and SIGALRM stays free, as graders use both."""
     finished = threading.Event()
     caller = threading.get_ident()
 
     def interrupt(_number: int, _frame: object) -> None:
         if not finished.is_set():
-            raise Overdue
+            raise TimeLimitExceeded
 
     def watch() -> None:
         pause = seconds

@@ -8,16 +8,18 @@ from datetime import UTC, datetime, timedelta
 from packtrain.lifecycle.retention import Home, Keep, Needs
 from packtrain.plan.header import PLAN_FILE
 from packtrain.runtime.summary import SUMMARY_FILE
-from packtrain.store.artifacts import MANIFEST, SPARE, Artifacts, Manifest
+from packtrain.store.artifacts import BACKUP_PREFIX, MANIFEST, Artifacts, Manifest
 from packtrain.store.checkpoints import CHECKPOINTS
 from packtrain.store.documents import Damaged, NewerFormat
 from packtrain.store.hf.pinned_model import COPIES
-from packtrain.store.location import Listed, Location
+from packtrain.store.location import FileInfo, Location
 
 UPLOAD_GRACE = timedelta(days=1)  # what nothing names yet may still be on its way
 
 # Nothing of another shape is ever removed, so a folder that is given as the store by mistake loses nothing.
-_IN_A_HOME = re.compile(rf"([^/]+)/([0-9a-f]{{24,64}})/({MANIFEST}|({SPARE})?[0-9a-f]{{8}}/.+|{CHECKPOINTS}/.+)")
+_IN_A_HOME = re.compile(
+    rf"([^/]+)/([0-9a-f]{{24,64}})/({MANIFEST}|({BACKUP_PREFIX})?[0-9a-f]{{8}}/.+|{CHECKPOINTS}/.+)"
+)
 _MARKS_OF_A_RUN = (PLAN_FILE, "steps/plan.json", SUMMARY_FILE)
 
 
@@ -26,7 +28,7 @@ class Folder:
     """As it was listed. A file that is written later is not in it, and so is never removed."""
 
     place: Location
-    files: dict[str, Listed]
+    files: dict[str, FileInfo]
 
     @property
     def size(self) -> int:
@@ -41,7 +43,7 @@ class Folder:
         return datetime.now(UTC) - self.written < UPLOAD_GRACE
 
     def parts(self) -> dict[str, "Folder"]:
-        grouped: defaultdict[str, dict[str, Listed]] = defaultdict(dict)
+        grouped: defaultdict[str, dict[str, FileInfo]] = defaultdict(dict)
         for path, file in self.files.items():
             part, slash, rest = path.partition("/")
             if slash:
@@ -87,7 +89,7 @@ def prune(store: Location, keep: Keep, dry_run: bool) -> list[Folder]:
 
 
 def _homes(store: Location) -> dict[Home, Folder]:
-    grouped: defaultdict[Home, dict[str, Listed]] = defaultdict(dict)
+    grouped: defaultdict[Home, dict[str, FileInfo]] = defaultdict(dict)
     for path, file in (store / "artifacts").listing().items():
         if found := _IN_A_HOME.fullmatch(path):
             grouped[found[1], found[2]][found[3]] = file
@@ -117,4 +119,8 @@ def _leftovers(folder: Folder, needs: Needs) -> list[Folder]:
         return []
     except FileNotFoundError:
         pass
-    return [part for name, part in folder.parts().items() if name.removeprefix(SPARE) not in kept and not part.is_fresh]
+    return [
+        part
+        for name, part in folder.parts().items()
+        if name.removeprefix(BACKUP_PREFIX) not in kept and not part.is_fresh
+    ]

@@ -17,7 +17,7 @@ from packtrain.progress import say, waiting
 from packtrain.redaction import redact
 from packtrain.rewards.source import FetchModel, RewardRef, ScoreFunction
 from packtrain.store.location import Location
-from packtrain.time_limit import Overdue, time_limit
+from packtrain.time_limit import TimeLimitExceeded, time_limit
 from packtrain.types import Prompt
 
 KEY = "function"
@@ -59,7 +59,7 @@ class RewardFunction:
             with _users_code(f"`{self._path}` to score {len(answers):,} answers", self._timeout):
                 given = self._function(texts, list(answers))
                 given = list(given) if isinstance(given, Iterator) else given  # which runs its code too
-        except Overdue as error:
+        except TimeLimitExceeded as error:
             _print_stack(error)
             raise Failure(_overdue(f"`{self._path}`", self._timeout)) from None
         except Exception as error:
@@ -112,7 +112,7 @@ def _find(path: str, timeout: float) -> _Function:
         with _users_code(f"the import of `{path}`", timeout):
             function: _Function = pkgutil.resolve_name(path)
         inspect.signature(function).bind([], [])
-    except Overdue:
+    except TimeLimitExceeded:
         raise Failure(_overdue(f"The import of `{path}`", timeout)) from None
     except Exception as error:  # the module may raise anything
         absent = isinstance(error, ModuleNotFoundError)

@@ -22,7 +22,7 @@ from packtrain.store.location import DEFAULT_STORE, Location
 
 def main() -> None:
     arguments = _parse_arguments()
-    process.settle_as_step()
+    process.init_step_process()
     try:
         with redirect_stdout(sys.stderr):
             result = _run(arguments)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from packtrain.errors import BadInput, Failure, RankLost, how_it_ended
+from packtrain.errors import BadInput, Failure, RankLost, describe_exit
 from packtrain.progress import waiting
 from packtrain.runtime.execute import StepResult
 from packtrain.store.documents import Damaged
@@ -31,4 +31,6 @@ def run_step(name: str, *arguments: str) -> StepResult:
     if "error" in reply:
         kinds = {kind.exit_status: kind for kind in (BadInput, RankLost)}
         raise kinds.get(process.returncode, Damaged if reply["damaged"] else Failure)(reply["error"])
-    raise Failure(f"The step `{name}` {how_it_ended(process.returncode)}: run again to go on from the last checkpoint.")
+    raise Failure(
+        f"The step `{name}` {describe_exit(process.returncode)}: run again to go on from the last checkpoint."
+    )

@@ -17,7 +17,7 @@ from torch.distributed.elastic.multiprocessing.errors import ChildFailedError, P
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from packtrain import process
-from packtrain.errors import BadInput, Failure, RankLost, first_line, how_it_ended
+from packtrain.errors import BadInput, Failure, RankLost, describe_exit, first_line
 from packtrain.runtime.execute import StepResult
 from packtrain.runtime.topology import Topology
 
@@ -78,7 +78,7 @@ def _cause(failures: Mapping[int, ProcessFailure], replies: Path) -> Failure:
     for rank, failure in failures.items():
         if rank not in told and failure.exitcode not in _STOPPED and failure.timestamp == earliest:
             return Failure(
-                f"Rank {rank} {how_it_ended(failure.exitcode)}: run again to go on from the last checkpoint."
+                f"Rank {rank} {describe_exit(failure.exitcode)}: run again to go on from the last checkpoint."
             )
     for rank, file in told.items():
         message, bad_input = json.loads(file.read_bytes())

@@ -37,7 +37,7 @@ class Ranks(ProcessGroup):
 
 
 def main(step: str, run_folder: str, replies: Path) -> int:
-    process.settle_as_step()
+    process.init_step_process()
     reply = replies / os.environ["RANK"]
     try:
         reply.with_suffix(".result").write_text(_take_part(step, run_folder).model_dump_json())

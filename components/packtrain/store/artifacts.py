@@ -17,7 +17,7 @@ from packtrain.store.location import Location
 from packtrain.types import Metrics
 
 MANIFEST = "manifest.json"
-SPARE = "spare-"  # the prefix of a backup's folder
+BACKUP_PREFIX = "spare-"
 
 
 class StoredFile(BaseModel):
@@ -133,7 +133,7 @@ class Artifacts:
         return False
 
     def _backup(self, manifest: Manifest) -> Location:
-        return self.home(manifest.step, manifest.fingerprint) / f"{SPARE}{manifest.attempt}"
+        return self.home(manifest.step, manifest.fingerprint) / f"{BACKUP_PREFIX}{manifest.attempt}"
 
     def _unpublish(self, manifest: Manifest) -> None:
         published = self.find(manifest.step, manifest.fingerprint)

@@ -26,7 +26,7 @@ from packtrain.store.backends import backend_for, protocol_of, translate_errors
 DEFAULT_STORE = "packtrain-store"
 
 
-class Listed(NamedTuple):
+class FileInfo(NamedTuple):
     size: int
     written: datetime
 
@@ -99,7 +99,7 @@ class Location:
         """List the files at any depth."""
         return self._locations(list(self._files()))
 
-    def listing(self) -> dict[str, Listed]:
+    def listing(self) -> dict[str, FileInfo]:
         """Map the relative path of each file, at any depth, to its size and time."""
         return {path.removeprefix(f"{self.path}/"): _file_info(info) for path, info in self._files().items()}
 
@@ -240,5 +240,5 @@ def _file_system(uri: str) -> tuple[fsspec.AbstractFileSystem, str]:
     return fs, path
 
 
-def _file_info(info: dict[str, Any]) -> Listed:
-    return Listed(info["size"], info.get("LastModified") or datetime.fromtimestamp(info["mtime"], UTC))
+def _file_info(info: dict[str, Any]) -> FileInfo:
+    return FileInfo(info["size"], info.get("LastModified") or datetime.fromtimestamp(info["mtime"], UTC))

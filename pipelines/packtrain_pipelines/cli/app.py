@@ -45,5 +45,5 @@ app.add_typer(models.app, name="models")
 def _set_up() -> None:
     process.quiet_libraries()
     process.forbid_downloaded_code()
-    process.escape_what_stdout_cannot_show()
+    process.escape_unencodable_output()
     process.unwind_on_sigterm()
