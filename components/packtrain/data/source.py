@@ -24,6 +24,7 @@ from packtrain.errors import BadInput
 from packtrain.store.location import Location
 
 PREVIEW_ROWS = 100
+_JSON_HINT = "give one JSON object on each line, or one JSON array of them"
 _MEDIA = ("image", "images", "audios", "videos")  # as TRL and LLaMA-Factory name them
 
 Item = TypeVar("Item")
@@ -112,7 +113,8 @@ def make_reader(file: Location, source: Source) -> Reader:
     rows, first_rows = _rows(file, kind, source, columns)
     first = list(islice(first_rows(), PREVIEW_ROWS))
     if not (fields := [row.fields for row in first if not row.problem]):
-        raise BadInput(f"{file} has no rows to read{_why_none(kind, first)}.")
+        hint = f"{first[0].place} is a {first[0].problem}" if first else "leave it out, or export it again"
+        raise BadInput(f"{file} has no rows to read: {_JSON_HINT if kind == 'json' else hint}.")
     preview = Preview(fields, columns, str(file), is_table=kind in ("table", "text"))
     format = preview.choose(FORMATS, given)
     reader = Reader(file, format, rows, columns, not given, preview.fields_read(format), preview.ignored(format))
@@ -148,9 +150,3 @@ def _check_header(table: csv_rows.Table, columns: Columns, is_text: bool) -> Non
     for name in map(plain_name, columns.among(table.header).values()):
         if list(map(plain_name, table.header)).count(name) > 1:
             raise BadInput(f"{table.file} has two columns named `{name}`: rename one.")
-
-
-def _why_none(kind: FileType, first: Sequence[Row]) -> str:
-    if kind == "json":
-        return ": give one JSON object on each line, or one JSON array of them"
-    return f": {first[0].place} is a {first[0].problem}" if first else ": leave it out, or export it again"

@@ -4,7 +4,6 @@ import glob
 
 from packtrain.data.files import hub
 from packtrain.data.files.file_names import is_metadata
-from packtrain.data.files.hub_splits import choose_files
 from packtrain.errors import BadInput
 from packtrain.progress import say
 from packtrain.store.location import DEFAULT_STORE, Location
@@ -36,18 +35,14 @@ def can_change(file: Location) -> bool:
 
 def _in_folder(folder: Location, split: str | None = None, subset: str | None = None) -> list[Location]:
     paths = [path for file in folder.walk() if not _is_hidden(path := _path_from(folder, file))]
-    if chosen := choose_files(folder, paths, split, subset):
-        _tell_passed_over(folder, sorted(path for path in set(paths) - set(chosen) if not is_metadata(path)))
-        return [folder / path for path in chosen]
-    raise BadInput(
-        f"The folder {folder} has no JSON, Parquet, CSV, TSV, Posts.xml, .7z or text file to read: name the files."
-    )
-
-
-def _tell_passed_over(folder: Location, paths: list[str]) -> None:
-    if paths:
-        more = f" and {len(paths) - FILES_NAMED:,} more" if len(paths) > FILES_NAMED else ""
-        say(f"  Passed over in {folder}: {', '.join(paths[:FILES_NAMED])}{more}")
+    if not (chosen := hub.choose_files(folder, paths, split, subset)):
+        raise BadInput(
+            f"The folder {folder} has no JSON, Parquet, CSV, TSV, Posts.xml, .7z or text file to read: name the files."
+        )
+    if skipped := sorted(path for path in set(paths) - set(chosen) if not is_metadata(path)):
+        more = f" and {len(skipped) - FILES_NAMED:,} more" if len(skipped) > FILES_NAMED else ""
+        say(f"  Passed over in {folder}: {', '.join(skipped[:FILES_NAMED])}{more}")
+    return [folder / path for path in chosen]
 
 
 def _matching(pattern: Location) -> list[Location]:

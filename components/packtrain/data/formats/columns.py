@@ -56,7 +56,8 @@ class Columns:
         values = {role: fields[name] for role, name in self.among(fields).items()}
         for role, name in self.given.items():
             if "." in name and isinstance(values.get(role), dict):
-                values[role] = _nested(values[role], name.split(".")[1:])
+                for key in name.split(".")[1:]:
+                    values[role] = values[role].get(key) if isinstance(values[role], dict) else None
         return values
 
     def _resolve(self, fields: tuple[str, ...]) -> dict[str, str]:
@@ -81,12 +82,6 @@ def _role(name: str) -> str:
         if wanted in names:
             return role
     raise BadInput(f"`columns` has no role `{name}`: write ROLE: FIELD, with roles from {', '.join(NAMES)}.")
-
-
-def _nested(value: Any, path: list[str]) -> Any:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 def text(value: Any, role: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from packtrain.data.drop_stats import MAX_ROW, MAX_TURNS, BadRow, FileStats, SkipRow, too_large
 from packtrain.data.external_sort import ExternalSort
 from packtrain.data.formats.columns import Values, group_key, plain_name, text
+from packtrain.data.formats.detect import Preview
 from packtrain.data.formats.rows import finite
 from packtrain.data.formats.spec import ALL_STAGES, Format, MappedRow, Roles
 from packtrain.data.records import Question, Rating, split_key
@@ -41,22 +42,18 @@ def read_messages(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Quest
         for place, raw, values in rows:
             fields = {plain_name(name): value for name, value in raw.items()}
             try:
-                own_id, parent, tree = (text(fields.get(name), name) for name in _IDS)
-                trees.add(tree.encode(), _message(fields, own_id, parent, values, place))
+                own_id, parent, tree_id = (text(fields.get(name), name) for name in _IDS)
+                trees.add(tree_id.encode(), _message(fields, own_id, parent, values, place))
             except SkipRow as problem:
                 stats.skip(problem, place)
-        for _, messages in trees.groups():
-            yield from _questions(_limited(messages, stats.uri), stats)
-
-
-def _limited(messages: Iterable[Node], uri: str) -> list[Node]:
-    tree = []
-    size = 0
-    for message in messages:
-        tree.append(message)
-        if (size := size + len(message.turn.content) + len(message.id)) > MAX_ROW:
-            raise too_large(f"The tree at {message.place} of {uri}, all that has its `message_tree_id`,")
-    return tree
+        for _, nodes in trees.groups():
+            tree = []
+            size = 0
+            for node in nodes:
+                tree.append(node)
+                if (size := size + len(node.turn.content) + len(node.id)) > MAX_ROW:
+                    raise too_large(f"The tree at {node.place} of {stats.uri}, all that has its `message_tree_id`,")
+            yield from _questions(tree, stats)
 
 
 def _flatten(root: Any, values: Values, place: str) -> Iterator[Node]:
@@ -129,14 +126,11 @@ def _ranked(question: Question, answers: Sequence[Node]) -> Question:
     return question
 
 
-TREES = Format(
-    name="oasst-trees",
-    roles=Roles([{"prompt"}], ("prompt",)),
-    detect=lambda it: isinstance(root := it.values["prompt"], dict) and "message_id" in root,
-    read=read_trees,
-    feeds=ALL_STAGES,
-    lists_ignored=False,
-)
+def _is_tree(preview: Preview) -> bool:
+    return isinstance(root := preview.values["prompt"], dict) and "message_id" in root
+
+
+TREES = Format("oasst-trees", Roles([{"prompt"}], ("prompt",)), _is_tree, read_trees, ALL_STAGES, lists_ignored=False)
 MESSAGES = Format(
     name="oasst-messages",
     roles=Roles([{"text"}], ("text", "rank")),

@@ -212,6 +212,7 @@ def _may_ignore_the_prompt(preview: Preview, ignored: list[str]) -> bool:
 _CONTEXT = ("prompt", "input", "messages", "system", "history")
 _PAIR = Roles([{"chosen", "rejected"}], (*_CONTEXT, "chosen", "rejected"))
 _COMPLETION = Roles([{"prompt", "answer"}], (*_CONTEXT, "answer"))
+_CHAT = Roles([{"messages"}], _COMPLETION.read)
 _RATED = Roles(
     [answered | {rating} for answered in ({"prompt", "answer"}, {"messages"}) for rating in RATINGS],
     (*_COMPLETION.read, *RATINGS),
@@ -226,11 +227,7 @@ PREFERENCE_PAIRS = Format(
 )
 RATED_ANSWERS = Format("rated-answers", _RATED, lambda _: True, per_row(rated_answer), ALL_STAGES)
 CONVERSATIONS = Format(
-    name="conversations",
-    roles=Roles([{"messages"}], _COMPLETION.read),
-    detect=lambda it: messages.has_roles(it.values["messages"]),
-    read=per_row(conversation),
-    feeds=("sft", "ppo"),
+    "conversations", _CHAT, lambda it: messages.has_roles(it.values["messages"]), per_row(conversation), ("sft", "ppo")
 )
 ALPACA = Format("alpaca", _COMPLETION, lambda it: "instruction" in it.names, per_row(completion), ("sft", "ppo"))
 COMPLETIONS = Format("completions", _COMPLETION, lambda _: True, per_row(completion), ("sft", "ppo"))

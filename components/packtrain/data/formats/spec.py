@@ -35,22 +35,16 @@ Drop = Callable[[str], None]  # counts a part of a row that is dropped, under a 
 
 @dataclass(frozen=True)
 class Format:
-    name: str
-    """The value of a source's `format`."""
+    name: str  # the value of a source's `format`
     roles: Roles
-    detect: Callable[["Preview"], bool]
-    """Whether first rows that have the required roles are of this format."""
+    detect: Callable[["Preview"], bool]  # whether first rows that have the required roles are of this format
     read: Read
-    feeds: tuple[Stage, ...]
-    """The stages that a source with no `use` feeds."""
+    feeds: tuple[Stage, ...]  # the stages that a source with no `use` feeds
+    # Whether the fields that it would ignore make a detection too doubtful to act on.
     is_ambiguous: Callable[["Preview", list[str]], bool] = lambda _preview, _ignored: False
-    """Whether the fields that it would ignore make a detection too doubtful to act on."""
-    plain_text: Callable[[Location], Iterator[Row]] | None = None
-    """The rows of a plain text file, if it can read one."""
-    spans_rows: bool = False
-    """A record's rows may lie anywhere in the file, so `limit` counts records and not rows."""
-    lists_ignored: bool = True
-    """False where the fields that it ignores are many, and known."""
+    plain_text: Callable[[Location], Iterator[Row]] | None = None  # the rows of a plain text file, if it reads one
+    spans_rows: bool = False  # a record's rows may lie anywhere in the file, so `limit` counts records
+    lists_ignored: bool = True  # False where the fields that it ignores are many, and known
 
     @property
     def has_prompts(self) -> bool:
