@@ -196,7 +196,7 @@ def test_a_web_servers_failures_are_told_apart(web, path, message, exit_status, 
 
 def test_a_large_file_needs_a_server_that_sends_ranges(web, tmp_path):
     (tmp_path / "a.csv").write_bytes(bytes(12 << 20))
-    with pytest.raises(BadInput, match="cannot send a part"):
+    with pytest.raises(BadInput, match="does not support range requests"):
         content_id(Location.of(f"{web}/a.csv"))
 
 
