@@ -11,6 +11,7 @@ class Turn(NamedTuple):
 
 
 Prompt = tuple[Turn, ...]
+Feedback = Literal["pairs", "thumbs"]  # the form in which a method learns from people's preferences
 Metrics = dict[str, Any]
 Pair = tuple[int, int]  # indices of the (better, worse) answers
 
@@ -34,6 +35,7 @@ class Example:
     answers: Sequence[list[int]] = ()
     pairs: Sequence[Pair] = ()
     masked_spans: tuple[tuple[int, int], ...] = ()  # spans of its only answer that are the user's later turns
+    labels: tuple[bool, ...] = ()  # in the place of pairs: for each answer, whether its thumb is up
 
     @property
     def tokens(self) -> int:
@@ -53,11 +55,11 @@ class Example:
         """The same prompt with a range of what `size` counts."""
         if self.pairs:
             return self.with_pairs(self.pairs[start:stop])
-        return Example(self.prompt, self.answers[start:stop], masked_spans=self.masked_spans)
+        return Example(self.prompt, self.answers[start:stop], (), self.masked_spans, self.labels[start:stop])
 
     def continued_by(self, later: "Example") -> "Example | None":
         """Both as one, if the later one's prompt begins with all of this one, which is then computed only once."""
-        if self.pairs or later.pairs or len(self.answers) != 1 or len(later.answers) != 1:
+        if self.pairs or self.labels or later.pairs or len(self.answers) != 1 or len(later.answers) != 1:
             return None
         so_far = len(self.prompt) + len(self.answers[0])
         if len(later.prompt) < so_far or later.prompt[:so_far] != self.prompt + self.answers[0]:

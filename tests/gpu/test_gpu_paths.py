@@ -94,7 +94,7 @@ def assert_sft_equals_plain(backbone, model, folder, tolerance):
     reference = plain.load(model, folder)
     expected = -plain.all_logprobs(reference, batch).mean()
     expected.backward()
-    assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected.item(), rel=tolerance / 10)
+    assert float(sft.backward(policy, batch).metrics["loss"]) == pytest.approx(expected.item(), rel=tolerance / 10)
     assert (
         plain.distance([weight.grad for weight in policy.parameters()], plain.adapter_gradients(reference)) < tolerance
     )
@@ -169,10 +169,10 @@ def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
         tiny.random_examples(6, 0, (2, 4), kind is Scorer),
     )
     optimizer, role.backbone.token_budget.micro_batch = Optimizer(role.parameters(), 1e-3), 60
-    optimizer.step(stage.backward(role, batch).figures["loss"])  # kernels are compiled once
+    optimizer.step(stage.backward(role, batch).metrics["loss"])  # kernels are compiled once
     before = [weight.clone() for weight in role.parameters()]
     with no_waiting(role.backbone.device):
-        optimizer.step(stage.backward(role, batch).figures["loss"])
+        optimizer.step(stage.backward(role, batch).metrics["loss"])
     assert plain.distance(role.parameters(), before) > 0
 
 
@@ -196,13 +196,13 @@ def test_the_stand_in_notices_a_wait(wait):
 @needs_gpu
 def test_a_real_shortage_of_memory_halves_the_budget_and_changes_nothing(model):
     policy, batch = Policy.new(Backbone(model, "float32"), LoraConfig(), 0), tiny.random_examples(600)
-    expected = float(sft.backward(policy, batch).figures["loss"])
+    expected = float(sft.backward(policy, batch).metrics["loss"])
     gradients, budget = [weight.grad for weight in policy.parameters()], policy.backbone.token_budget.micro_batch
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + 24 * 2**20
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
-        assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected, abs=1e-4)
+        assert float(sft.backward(policy, batch).metrics["loss"]) == pytest.approx(expected, abs=1e-4)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert policy.backbone.token_budget.micro_batch < budget

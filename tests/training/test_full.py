@@ -36,7 +36,7 @@ def test_in_bfloat16_a_step_too_small_for_it_is_kept_and_merged(family, random_m
     assert "Warning" not in capsys.readouterr().err
     assert policy.backbone.model.get_output_embeddings().weight.dtype == torch.bfloat16
     (-plain.all_logprobs(model, batch).mean()).backward()
-    Optimizer(policy.parameters(), 1e-5).step(sft.backward(policy, batch).figures["loss"])
+    Optimizer(policy.parameters(), 1e-5).step(sft.backward(policy, batch).metrics["loss"])
     policy.save(tmp_path)
     merge(base, tmp_path, tmp_path / "merged", [5, 6, 7])
     pairs = list(zip(model.parameters(), plain.load(tmp_path / "merged").parameters(), strict=True))

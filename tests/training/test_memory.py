@@ -91,10 +91,10 @@ def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_pat
 
 def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, capsys):
     policy, batch = tiny.disturb(Policy.new(Backbone(llama, "float32"), LoraConfig(), 0)), tiny.random_examples(40)
-    loss, gradients = sft.backward(policy, batch).figures["loss"], [weight.grad for weight in policy.parameters()]
+    loss, gradients = sft.backward(policy, batch).metrics["loss"], [weight.grad for weight in policy.parameters()]
     policy.backbone.token_budget.micro_batch = 384
     run_short(policy.backbone, lambda _, tokens: tokens > 100)
-    plain.assert_close(sft.backward(policy, batch).figures["loss"], loss)
+    plain.assert_close(sft.backward(policy, batch).metrics["loss"], loss)
     plain.assert_close([weight.grad for weight in policy.parameters()], gradients)
     assert policy.backbone.token_budget.micro_batch == 96
     assert "ran out of memory. Going on with 96 tokens at a time" in capsys.readouterr().err

@@ -21,8 +21,10 @@ from packtrain.models.hf.families import kept_layers
 from packtrain.models.hf.loading import linear_layers
 from packtrain.models.ops import logprobs
 from packtrain.training.gradients import backpropagate
+from packtrain.training.methods import dpo
 from packtrain.training.methods.distill import divergences
-from packtrain.training.methods.dpo import ImplicitRewards, train_dpo
+from packtrain.training.methods.dpo import train_dpo
+from packtrain.training.methods.implicit_rewards import ImplicitRewards
 from packtrain.training.methods.ppo import Learner
 from packtrain.training.methods.rollouts import PpoModels, roll_out
 from packtrain.types import ask
@@ -59,7 +61,9 @@ def test_dpos_loss_and_gradient_equal_the_plain_ones(family, random_models, tmp_
     margins = [ratio(it.prompt, it.answers[a]) - ratio(it.prompt, it.answers[b]) for it in batch for a, b in it.pairs]
     expected = -logsigmoid(0.3 * torch.stack(margins)).mean()
     expected.backward()
-    plain.assert_close(ImplicitRewards(policy, 0.3, False).backward(batch).figures["loss"], expected)
+    rewards = ImplicitRewards(policy, 0.3)
+    rewards.cache_reference(batch)
+    plain.assert_close(dpo.backward(rewards, batch).metrics["loss"], expected)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(adapted))
 
 

@@ -33,7 +33,7 @@ def test_loss_and_gradient_are_the_whole_batchs_mean_however_it_is_cut(any_model
     model = plain.load(any_model, tmp_path)
     expected = -plain.all_logprobs(model, batch).mean()
     expected.backward()
-    assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected.item(), abs=1e-4)
+    assert float(sft.backward(policy, batch).metrics["loss"]) == pytest.approx(expected.item(), abs=1e-4)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(model))
 
 
@@ -42,7 +42,7 @@ def test_a_conversation_as_one_example_has_the_loss_of_its_turns(causal_model):
     whole = apart[0].continued_by(apart[1]).continued_by(apart[2])
     expected = -plain.all_logprobs(plain.load(causal_model), apart * 2).mean().item()
     outcome = sft.backward(new_policy(causal_model), [whole, whole])
-    assert (outcome.work, float(outcome.figures["loss"])) == (20, pytest.approx(expected, abs=1e-4))
+    assert (outcome.work, float(outcome.metrics["loss"])) == (20, pytest.approx(expected, abs=1e-4))
 
 
 def test_part_of_an_epoch(llama, shard):

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import Any, Generic, Literal, TypeVar
 
 from packtrain.config.keys import Config
+from packtrain.types import Feedback
 
 ConfigT = TypeVar("ConfigT", bound=Config)
 
@@ -43,6 +44,7 @@ class StepSpec(Generic[ConfigT]):
     version: int = 1  # raise it when a change to the code changes the result
 
     data: Stage | None = None  # its share of the data
+    feedback: Feedback = "pairs"  # the form in which its pipeline is given the shares of `reward` and `judge`
     starts_from: "StepSpec[Any] | None" = None  # None: the recipe's model
     inputs: "tuple[StepSpec[Any], ...]" = ()  # the other steps whose artifacts it reads
     reads: tuple[str, ...] = TRAINING_KEYS  # the keys, sections and facts of the plan that it reads, beside its section
@@ -76,7 +78,7 @@ PREPARE: Step = StepSpec(
     run="packtrain.steps.prepare:run",
     pool="cpu",
     makes=Artifact.DATASET,
-    reads=("data", "stages", "model", "system", "template", "max_length"),
+    reads=("data", "stages", "feedback", "model", "system", "template", "max_length"),
 )
 
 

@@ -7,17 +7,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import accumulate, chain, count, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from packtrain.types import Example, Prompt, Turn
+from packtrain.types import Example, Feedback, Prompt, Turn
 
 SHARD_BYTES = 256 << 20
 SHUFFLED_AT_ONCE = 1 << 16
-INDEX, TEXT_PAIRS = "index.bin", "pairs.jsonl"
+THUMBS_SAMPLED = 4096
+INDEX = "index.bin"
+TEXT_PAIRS = "pairs.jsonl"
+TEXT_THUMBS = "thumbs.jsonl"
 
-TextPair = tuple[Prompt, str, str]  # a prompt, the better answer, the worse one
+TextPair = tuple[tuple[Prompt, str], tuple[Prompt, str]]  # the better answer and the worse, each with its prompt
+Labelled = TypeVar("Labelled")
 
 _ENTRY = struct.Struct("<IQIQ")  # shard, offset, length, and the sizes' sum up to and with this item
 
@@ -26,17 +30,18 @@ Item = tuple[bytes, int, int]  # its content, its size in a batch, and its copie
 
 
 def example_item(example: Example, copies: int = 1) -> Item:
-    """As 32-bit integers: three counts, the lengths, the pairs, the unlearnt spans, and the tokens."""
+    """Encode it as 32-bit integers: three counts, the lengths, the pairs, the masked spans, the tokens, the labels."""
     texts = (example.prompt, *example.answers)
     numbers = array("i", [len(texts), len(example.pairs), len(example.masked_spans), *map(len, texts)])
     numbers.extend(chain(*example.pairs, *example.masked_spans))
     for ids in texts:
         numbers.fromlist(ids)
+    numbers.extend(example.labels)
     return numbers.tobytes(), example.size, copies
 
 
 def prompt_item(prompt: Prompt, copies: int = 1) -> Item:
-    """As text, because their limit belongs to `ppo`, and a judge or baseline may have another tokenizer."""
+    """Encode it as text, because their limit belongs to `ppo`, and a judge or baseline may have another tokenizer."""
     return json.dumps(prompt).encode() + b"\n", 1, copies
 
 
@@ -90,7 +95,12 @@ class Examples(_Shards):
         head = texts + 2 * (pairs + spans)
         twos = list(zip(numbers[texts:head:2], numbers[texts + 1 : head : 2], strict=True))
         prompt, *answers = (numbers[start:stop] for start, stop in pairwise(accumulate([head, *numbers[:texts]])))
-        return Example(prompt, answers, twos[:pairs], tuple(twos[pairs:]))
+        labels = map(bool, numbers[head + sum(numbers[:texts]) :])
+        return Example(prompt, answers, twos[:pairs], tuple(twos[pairs:]), tuple(labels))
+
+    @property
+    def feedback(self) -> Feedback:
+        return "thumbs" if self[0].labels else "pairs"
 
     @property
     def size(self) -> int:
@@ -100,6 +110,19 @@ class Examples(_Shards):
     def first(self, size: int) -> list[Example]:
         """Examples from the start, up to a total `size`."""
         return next(_batched((self[index] for index in range(len(self))), size))
+
+    def first_pairs(self, count: int) -> list[Example]:
+        """Give examples with that many pairs, or as many answers with a thumb up, each followed by one with it down."""
+        if self.feedback == "pairs":
+            return self.first(count)
+        answers = (self[index].part(at, at + 1) for index in range(len(self)) for at in range(self[index].size))
+        return list(chain(*_pair_thumbs(((each, each.labels[0]) for each in answers), count)))
+
+    def class_weights(self) -> tuple[float, float]:
+        """Weigh thumbs up and thumbs down so that each kind counts for half. The first items are a fair sample."""
+        labels = [label for example in self.first(THUMBS_SAMPLED) for label in example.labels]
+        share_up = min(max(sum(labels), 1), len(labels) - 1) / len(labels)
+        return 0.5 / share_up, 0.5 / (1 - share_up)
 
     def batches(self, size: int, seed: int) -> Iterator[list[Example]]:
         """Epoch after epoch, each in a new order. An epoch's last batch may be short."""
@@ -134,9 +157,24 @@ def _batched(examples: Iterable[Example], size: int) -> Iterator[list[Example]]:
 
 
 def read_text_pairs(folder: Path, limit: int) -> list[TextPair]:
-    """A held-out split's first pairs, uncut: for their true lengths, and for a judge with its own tokenizer."""
+    """Read a held-out split's first pairs, uncut: for their true lengths, and for a judge with its own tokenizer."""
+    if (folder / TEXT_THUMBS).exists():
+        with (folder / TEXT_THUMBS).open() as lines:
+            return _pair_thumbs((((_prompt(turns), text), up) for turns, text, up in map(json.loads, lines)), limit)
     with (folder / TEXT_PAIRS).open() as lines:
-        return [(_prompt(turns), better, worse) for turns, better, worse in map(json.loads, islice(lines, limit))]
+        rows = map(json.loads, islice(lines, limit))
+        return [((_prompt(turns), better), (_prompt(turns), worse)) for turns, better, worse in rows]
+
+
+def _pair_thumbs(labelled: Iterable[tuple[Labelled, bool]], limit: int) -> list[tuple[Labelled, Labelled]]:
+    """Pair the n-th thumb up with the n-th thumb down. Accuracy on these is the AUC, from independent trials."""
+    kinds: dict[bool, list[Labelled]] = {True: [], False: []}
+    for item, up in labelled:
+        if len(kinds[up]) < limit:
+            kinds[up].append(item)
+        elif len(kinds[not up]) == limit:
+            break
+    return list(zip(kinds[True], kinds[False], strict=False))
 
 
 def _shard(folder: Path, number: int) -> Path:

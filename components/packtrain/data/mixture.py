@@ -1,4 +1,4 @@
-"""Dealing the deduplicated questions to the stages, so that none trains on what another is tested with."""
+"""Assigning the deduplicated questions to the stages, so that none trains on what another is tested with."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from packtrain.config.step_spec import Stage
 from packtrain.data.dedup import DataFile, Deduplicator, MergedRecord, PromptGroup
+from packtrain.data.ranking import PAIR_BEYOND
 from packtrain.data.records import Passage, Question, Record, split_key
-from packtrain.data.splits import HELD_OUT_SHARE, TEST_SET, Split, copies, implied_uses, is_held_out, places
+from packtrain.data.splits import HELD_OUT_SHARE, TEST_SET, Split, copies, implied_uses, is_held_out, places, unit_of
+from packtrain.types import Feedback
+
+THUMBS = {"thumbs up": True, "thumbs down": False}
 
 
-class Dealt(NamedTuple):
+class Assigned(NamedTuple):
     record: Record
     copies: int  # in an epoch
 
@@ -20,13 +24,21 @@ class SplitAssignment(NamedTuple):
 
     identity: bytes
     conversation: bytes
-    splits: dict[Split, Dealt]
+    splits: dict[Split, Assigned]
 
 
 class Mixture:
-    def __init__(self, files: Sequence[DataFile], stages: Collection[Stage], system: str | None = None) -> None:
+    def __init__(
+        self,
+        files: Sequence[DataFile],
+        stages: Collection[Stage],
+        system: str | None = None,
+        feedback: Feedback = "pairs",
+    ) -> None:
+        self.feedback = feedback
         self.dedup = Deduplicator(files, system)
-        self._stages, self._implied_uses = stages, implied_uses((file.uses for file in files), stages)
+        self._stages = stages
+        self._implied_uses = implied_uses((file.uses for file in files), stages)
         self._shares: defaultdict[Split, Counter[str]] = defaultdict(Counter)
         self._last_tested = b""
         self._sides = Counter[bool]()  # held out or not → questions
@@ -47,19 +59,23 @@ class Mixture:
 
     def __iter__(self) -> Iterator[SplitAssignment]:
         for group in self.dedup:
-            splits: dict[Split, Dealt] = {}
+            splits: dict[Split, Assigned] = {}
             share_key = min(part.record.key for part in group.parts)
-            reasons = {self._deal(part, group, share_key, splits) for part in group.parts}
+            reasons = {self._assign(part, group, share_key, splits) for part in group.parts}
             for reason in filter(None, reasons):
                 self.dedup.drop_stats.drop(reason)
-            for split, dealt in splits.items():
-                unit, amount = _amount(split, dealt.record)
-                self._shares[split][unit] += amount * dealt.copies
+            for split, assigned in splits.items():
+                for unit, amount in _amounts(split, assigned.record, self.feedback).items():
+                    self._shares[split][unit] += amount * assigned.copies
             if splits:
                 yield SplitAssignment(split_key(group.path.hex()), group.conversation, splits)
+        if self.feedback == "thumbs":  # every rated answer counts, however many pairs it would make
+            self.dedup.drop_stats.drop(PAIR_BEYOND, count=-self.dedup.drop_stats.dropped.get(PAIR_BEYOND, 0))
 
-    def _deal(self, part: MergedRecord, group: PromptGroup, share_key: bytes, splits: dict[Split, Dealt]) -> str | None:
-        """Returns the reason, if the part is left out."""
+    def _assign(
+        self, part: MergedRecord, group: PromptGroup, share_key: bytes, splits: dict[Split, Assigned]
+    ) -> str | None:
+        """Return the reason, if the part is left out."""
         record, uses = part.record, self._implied_uses[part.uses]
         kind = "question" if isinstance(record, Question) else "part of a document"
         held_out = part.uses == TEST_SET or is_held_out(record.key)
@@ -72,7 +88,9 @@ class Mixture:
         if "judge" in group.reserved_for and "judge" in self._stages and "judge" not in part.uses:
             uses -= {"reward"}
         found = (
-            [Split("evaluate", True)] * len(uses) if part.uses == TEST_SET else list(places(record, uses, share_key))
+            [Split("evaluate", True)] * len(uses)
+            if part.uses == TEST_SET
+            else list(places(record, uses, share_key, self.feedback))
         )
         if not found:
             is_poor = isinstance(record, Question) and "sft" in uses and record.answers and not record.best
@@ -80,7 +98,7 @@ class Mixture:
         times = 1 if held_out else copies(record.key, part.weight)
         for split in found if times else ():
             if split.stage != "evaluate" or part.uses == TEST_SET or self._is_a_new_trial(group, record):
-                splits[split] = _joined(splits[split], record, times) if split in splits else Dealt(record, times)
+                splits[split] = _joined(splits[split], record, times) if split in splits else Assigned(record, times)
         return None if times else f"{kind} left out by `weight`"
 
     def _is_a_new_trial(self, group: PromptGroup, record: Record) -> bool:
@@ -89,18 +107,19 @@ class Mixture:
         return last != self._last_tested
 
 
-def _joined(dealt: Dealt, record: Record, times: int) -> Dealt:
-    if isinstance(record, Question) and isinstance(dealt.record, Question):
+def _joined(assigned: Assigned, record: Record, times: int) -> Assigned:
+    if isinstance(record, Question) and isinstance(assigned.record, Question):
         both = Question(record.prompt, record.key)  # a new one, since other splits hold these two
-        both.absorb(dealt.record)
+        both.absorb(assigned.record)
         both.absorb(record)
         record = both
-    return Dealt(record, max(dealt.copies, times))
+    return Assigned(record, max(assigned.copies, times))
 
 
-def _amount(split: Split, record: Record) -> tuple[str, int]:
+def _amounts(split: Split, record: Record, feedback: Feedback) -> dict[str, int]:
     if isinstance(record, Passage):
-        return "characters", len(record.text)
-    if split.stage == "sft":
-        return "answers", len(record.best)
-    return ("pairs", len(record.pairs)) if split.stage in ("reward", "judge") else ("prompts", 1)
+        return {"characters": len(record.text)}
+    unit = unit_of(split.stage, feedback)
+    if unit == "thumbs":
+        return {name: sum(label == up for label in record.thumbs.values()) for name, up in THUMBS.items()}
+    return {unit: len(record.best) if unit == "answers" else len(record.pairs) if unit == "pairs" else 1}

@@ -57,6 +57,8 @@ def _settle_ratings(question: Question) -> tuple[set[str], int]:
                 poor.add(answer)
             else:
                 question.approved[answer] = None
+    question.votes = {answer: 1 if margin >= 0 else -1 for answer, margin in margins.get("score", {}).items()}
+    question.votes |= margins.get("label", {})
     question.ratings = {}
     return poor, left_out
 

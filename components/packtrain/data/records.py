@@ -27,6 +27,7 @@ class Question:
     pairs: dict[tuple[str, str], None] = field(default_factory=dict)  # (better, worse)
     approved: dict[str, None] = field(default_factory=dict)  # answers that a source gives as good ones
     ratings: dict[Rating, int] = field(default_factory=dict)  # and how often; they become pairs once all are in
+    votes: dict[str, float] = field(default_factory=dict)  # from its ratings: above 0 is a thumb up, and below down
     rows: int = 1  # of the source, that it stands for
 
     @property
@@ -35,11 +36,20 @@ class Question:
         beaten = {worse for _, worse in self.pairs}
         return [answer for answer in self.approved if answer not in beaten]
 
+    @property
+    def thumbs(self) -> dict[str, bool]:
+        """Whether each answer's thumb is up: by its rating, or else by whether it only wins pairs or only loses."""
+        winners = {better for better, _ in self.pairs}
+        losers = {worse for _, worse in self.pairs}
+        votes = {answer: (answer in winners) - (answer in losers) for pair in self.pairs for answer in pair}
+        return {answer: vote > 0 for answer, vote in (votes | self.votes).items() if vote}
+
     def absorb(self, other: "Question") -> None:
         self.key = min(self.key, other.key)
         self.answers |= other.answers
         self.pairs |= other.pairs
         self.approved |= other.approved
+        self.votes |= other.votes
         for rating, times in other.ratings.items():
             self.ratings[rating] = self.ratings.get(rating, 0) + times
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from packtrain.config.specs import SPECS
 from packtrain.config.step_spec import Stage
 from packtrain.data.records import Passage, Record
+from packtrain.types import Feedback
 
 HELD_OUT_SHARE = 0.1
 SFT_SHARE = 0.5  # of questions that could feed both `sft` and `reward`
@@ -13,13 +14,6 @@ JUDGE_SHARE = 0.25  # of what `reward` would get
 
 Uses = frozenset[Stage]
 
-UNITS: dict[Stage, str] = {
-    "sft": "answers",
-    "reward": "pairs",
-    "judge": "pairs",
-    "ppo": "prompts",
-    "evaluate": "prompts",
-}
 TEST_SET: Uses = frozenset(["evaluate"])
 FED_BY: dict[Stage, tuple[Stage, ...]] = {
     "sft": ("sft",),
@@ -36,6 +30,10 @@ class Split(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.stage}-held-out" if self.held_out else self.stage
+
+
+def unit_of(stage: Stage, feedback: Feedback) -> str:
+    return "answers" if stage == "sft" else "prompts" if stage in ("ppo", "evaluate") else feedback
 
 
 def stages_named(use: Collection[str]) -> Uses:
@@ -70,9 +68,9 @@ def implied_uses(sources: Iterable[Uses], stages: Collection[Stage]) -> dict[Use
     }
 
 
-def places(record: Record, uses: Collection[Stage], share_key: bytes) -> Iterator[Split]:
+def places(record: Record, uses: Collection[Stage], share_key: bytes, feedback: Feedback) -> Iterator[Split]:
     """`share_key` divides a prompt between the stages. It is one for all the sources that have the prompt."""
-    usable = [stage for stage in uses if _can_feed(record, stage)]
+    usable = [stage for stage in uses if _can_feed(record, stage, feedback)]
     if is_held_out(record.key):
         yield from (Split(stage, held_out=True) for stage in usable if stage != "ppo")
         return
@@ -82,10 +80,12 @@ def places(record: Record, uses: Collection[Stage], share_key: bytes) -> Iterato
         yield Split(learner)
 
 
-def _can_feed(record: Record, stage: Stage) -> bool:
+def _can_feed(record: Record, stage: Stage, feedback: Feedback) -> bool:
     if isinstance(record, Passage):
         return stage == "sft"
-    return bool(record.best) if stage == "sft" else stage in ("ppo", "evaluate") or bool(record.pairs)
+    if stage in ("reward", "judge"):
+        return bool(record.thumbs if feedback == "thumbs" else record.pairs)
+    return stage != "sft" or bool(record.best)
 
 
 def _learner(key: bytes, usable: list[Stage]) -> Stage | None:

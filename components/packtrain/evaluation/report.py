@@ -7,10 +7,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from packtrain.config.step_spec import Step
-from packtrain.data.splits import UNITS
+from packtrain.data.splits import unit_of
 from packtrain.evaluation import charts
 from packtrain.evaluation.gate import Verdict
 from packtrain.evaluation.metrics import BestOf, Comparison
+from packtrain.types import Feedback
 
 SHOWN_ANSWERS = 12
 
@@ -28,6 +29,7 @@ class Report:
     histories: Mapping[str, Sequence[Mapping[str, float]]]  # by step
     passed_over: int = 0  # held-out prompts that one of the models had trained on
     best_of: BestOf | None = None
+    feedback: Feedback = "pairs"
 
     def html(self, samples: bool = True) -> str:
         environment = Environment(
@@ -50,4 +52,4 @@ class Report:
         ]
         page = environment.get_template("report.html.j2")
         shown = SHOWN_ANSWERS if samples else 0
-        return page.render(**vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=shown, units=UNITS)
+        return page.render(**vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=shown, unit_of=unit_of)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from packtrain.config.keys import ModelRef
 from packtrain.config.loading import dump_recipe
 from packtrain.config.recipe import MODEL_KEYS, Recipe, Source
+from packtrain.config.specs import METHODS
 from packtrain.config.specs.gate import EVALUATE
 from packtrain.config.step_spec import PREPARE
 from packtrain.data.files.resolve import content_id, find_files
@@ -22,6 +23,7 @@ from packtrain.store.artifacts import Manifest
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
 from packtrain.store.registry import Registry, RegistryState
+from packtrain.types import Feedback
 
 
 def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: str | None = None) -> Plan:
@@ -29,7 +31,8 @@ def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: st
     steps_for(recipe, until)  # an unknown step is refused before any file is read
     check_formats(recipe.data)
     validate.check_store(store)
-    files = [_pin_source(source, number) for number, source in enumerate(recipe.data)]
+    feedback = METHODS[recipe.pipeline].feedback
+    files = [_pin_source(source, number, feedback) for number, source in enumerate(recipe.data)]
     state = Registry(store, recipe.name).state()
     plan = Plan(
         run=run or new_run_name(),
@@ -80,11 +83,11 @@ def _pin_rewards(recipe: Recipe) -> dict[str, str]:
     return checksums
 
 
-def _pin_source(source: Source, number: int) -> list[PinnedFile]:
+def _pin_source(source: Source, number: int, feedback: Feedback) -> list[PinnedFile]:
     pinned, use = [], stages_named(source.use or ())
     for position, file in enumerate(find_files(source.uri, source.split, source.subset)):
         format = make_reader(file, source).format
-        validate.check_use(file, use, format)
+        validate.check_use(file, use, format, feedback)
         uses = sorted(use or format.feeds)
         pinned.append(
             PinnedFile(

@@ -15,22 +15,20 @@ Shares = dict[str, dict[str, int]]  # split → unit → how many
 
 
 def mixture_of(plan: Plan) -> Mixture:
-    return Mixture([data_file(plan, file) for file in plan.data], plan.stages, plan.recipe.system)
+    return Mixture([data_file(plan, file) for file in plan.data], plan.stages, plan.recipe.system, plan.feedback)
 
 
 def shares_of(plan: Plan) -> Shares:
-    """As `prepare` has found them, or else from reading all the data without tokenizing it."""
+    """Give the shares as `prepare` has found them, or else read all the data without tokenizing it."""
     if prepared := plan.artifact(PREPARE.name):
         return dict(prepared.metrics["shares"])
     mixture = mixture_of(plan)
     for _ in mixture:
         pass
     tell_findings(mixture)
-    check_splits(
-        plan,
-        {split: sum(amounts.values()) for split, amounts in mixture.shares.items()},
-        mixture.dedup.drop_stats.dropped,
-    )
+    sizes = {split: sum(amounts.values()) for split, amounts in mixture.shares.items()}
+    sizes |= {f"{split}/{unit}": count for split, amounts in mixture.shares.items() for unit, count in amounts.items()}
+    check_splits(plan, sizes, mixture.dedup.drop_stats.dropped)
     return mixture.shares
 
 

@@ -40,6 +40,7 @@ def facts(plan: Plan, step: Step) -> dict[str, object]:
     baseline = plan.baseline
     of_plan = {
         "stages": plan.stages,
+        "feedback": plan.feedback,
         "baseline": baseline and (baseline.version, baseline.model.checksum),
         "run": plan.run,
     }

@@ -18,7 +18,8 @@ def _pipeline(method: Step) -> tuple[Step, ...]:
     merged = merge_of(method)
     if method.starts_from is None:
         return PREPARE, method, merged
-    trained = (*method.starts_from.inputs, method.starts_from, *method.inputs, JUDGE, method, merged)
+    judge = replace(JUDGE, unit=method.feedback)
+    trained = (*method.starts_from.inputs, method.starts_from, *method.inputs, judge, method, merged)
     evaluate = replace(EVALUATE, inputs=trained)
     return PREPARE, *trained, evaluate, replace(PROMOTE, inputs=(merged, evaluate))
 

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, computed_field, model_validator
 
 from packtrain.config.recipe import Recipe
+from packtrain.config.specs import METHODS
 from packtrain.config.specs.reward import JUDGE
 from packtrain.config.step_spec import PREPARE, Artifact, Stage, Step
 from packtrain.data.formats import get_format
@@ -22,6 +23,7 @@ from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
 from packtrain.store.registry import Registry
 from packtrain.store.versions import baseline_title
+from packtrain.types import Feedback
 
 _HOW_TO_READ = ("columns", "group", "weight", "limit", "min_score")
 
@@ -83,16 +85,20 @@ class Plan(StoredRun):
     @property
     def stages(self) -> list[Stage]:
         """The stages that get a share of the data, whether or not this run goes as far as them."""
-        return self.stages_of(steps_for(self.recipe))
+        return list(self.stages_of(steps_for(self.recipe)))
 
-    def stages_of(self, steps: list[Step]) -> list[Stage]:
-        stages = {step.data for step in steps if step != JUDGE or self.recipe[JUDGE].is_trained}
-        return [stage for stage in get_args(Stage) if stage in stages]
+    def stages_of(self, steps: list[Step]) -> dict[Stage, Step]:
+        readers = {step.data: step for step in steps if step != JUDGE or self.recipe[JUDGE].is_trained}
+        return {stage: readers[stage] for stage in get_args(Stage) if stage in readers}
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def models(self) -> list[PinnedModel]:
         return [self.model, *self.pins.values()]
+
+    @property
+    def feedback(self) -> Feedback:
+        return METHODS[self.recipe.pipeline].feedback
 
     @property
     def teacher(self) -> PinnedModel:

@@ -1,21 +1,24 @@
 """What is refused before any training starts."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from packtrain.config.recipe import Source
+from packtrain.config.specs import METHODS
 from packtrain.config.specs.gate import EVALUATE
 from packtrain.config.specs.sft import SFT
 from packtrain.config.step_spec import Stage
 from packtrain.data.formats import get_format
 from packtrain.data.formats.spec import Format
-from packtrain.data.splits import FED_BY, UNITS, Split
+from packtrain.data.mixture import THUMBS
+from packtrain.data.splits import FED_BY, Split, unit_of
 from packtrain.errors import BadInput
 from packtrain.plan.baseline import can_be_had, lost
 from packtrain.plan.extras import check_extras
 from packtrain.plan.schema import Plan
 from packtrain.plan.validate_models import check_models
 from packtrain.store.location import Location
+from packtrain.types import Feedback
 
 
 def check_store(store: Location) -> None:
@@ -35,12 +38,14 @@ def check_create_only(folder: Location) -> None:
         raise BadInput(f"The server of {folder} ignores `If-None-Match`, which a store needs: use one that has it.")
 
 
-def check_use(file: Location, use: Collection[Stage], format: Format) -> None:
+def check_use(file: Location, use: Collection[Stage], format: Format, feedback: Feedback) -> None:
     if "evaluate" in use and len(set(use)) > 1:
         raise BadInput(f"{file} cannot be both a test set and trained on: give `evaluate` alone in its `use`.")
     for stage in use:
         if set(format.feeds).isdisjoint(FED_BY[stage]):
-            raise BadInput(f"{file} has no {UNITS[stage]}, which `{stage}` needs: take `{stage}` out of its `use`.")
+            raise BadInput(
+                f"{file} has no {unit_of(stage, feedback)}, which `{stage}` needs: take `{stage}` out of its `use`."
+            )
 
 
 def check_min_score(source: Source, formats: Collection[str]) -> None:
@@ -56,31 +61,42 @@ def check_plan(plan: Plan) -> None:
     if not plan.data:
         raise BadInput("No data is given: pass --data FILE, or list files under `data` in the recipe.")
     uses = {use for file in plan.data for use in file.uses}
-    for stage in plan.stages_of(plan.steps):
+    for stage, step in plan.stages_of(plan.steps).items():
         if uses.isdisjoint(FED_BY[stage]):
-            cure = f"add one that has {UNITS[stage]}, with no `use` or `use: [{stage}]`"
-            if UNITS[stage] == "prompts" and not all(get_format(file.format).has_prompts for file in plan.data):
+            unit = unit_of(stage, plan.feedback)
+            cure = f"add one that has {unit}, with no `use` or `use: [{step.name}]`"
+            if unit == "prompts" and not all(get_format(file.format).has_prompts for file in plan.data):
                 cure += ", and with `format: prompts` if it has one on each line"
-            raise BadInput(f"No source feeds `{stage}`: {cure}.")
+            raise BadInput(f"No source feeds `{step.name}`: {cure}.")
     check_models(plan)
     check_extras(plan)
     if plan.baseline and EVALUATE in plan.steps and not can_be_had(plan.baseline, plan.artifacts):
         raise BadInput(lost(plan.baseline.version, plan.baseline.uri(plan.artifacts)))
 
 
-def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Mapping[str, int] | None = None) -> None:
-    for stage in plan.stages_of(plan.steps):
-        sides = {"ppo": (False,), "evaluate": (True,)}.get(stage, (False, True))
-        for held_out in sides:
-            if not sizes.get(str(Split(stage, held_out))):
-                lacking = f"held-out {UNITS[stage]}" if held_out else f"{UNITS[stage]} to train on"
-                cure = "give more distinct prompts or text (a tenth is held out, and the stages share the rest)"
-                if stage == "reward" and any("judge" in file.uses for file in plan.data):
-                    cure = f"give it pairs whose prompts are not in the judge's source, or {cure}"
-                if UNITS[stage] == "pairs" and any(get_format(file.format).has_scores for file in plan.data):
-                    cure = f"give it ratings of several answers to one prompt, which make pairs, or {cure}"
-                if any("max_length" in reason for reason in dropped or ()):
-                    cure = f"raise `max_length`, which dropped some, or {cure}"
-                if not held_out and any("also held out" in reason for reason in dropped or ()):
-                    cure = f"take off `group`, under which a prompt that recurs is held out wherever it is, or {cure}"
-                raise BadInput(f"`{stage}` is left with no {lacking}: {cure}.")
+def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Collection[str] = ()) -> None:
+    for stage, step in plan.stages_of(plan.steps).items():
+        unit = unit_of(stage, plan.feedback)
+        for held_out in {"ppo": (False,), "evaluate": (True,)}.get(stage, (False, True)):
+            split = Split(stage, held_out)
+            wanted = {kind: f"{split}/{kind}" for kind in THUMBS} if unit == "thumbs" else {unit: str(split)}
+            for kind in (kind for kind, name in wanted.items() if not sizes.get(name)):
+                lacking = f"held-out {kind}" if held_out else f"{kind} to train on"
+                raise BadInput(
+                    f"`{step.name}` is left with no {lacking}: {', or '.join(_cures(plan, split, dropped))}."
+                )
+
+
+def _cures(plan: Plan, split: Split, dropped: Collection[str]) -> Iterator[str]:
+    """Suggest how to fill an empty split, the likeliest way first."""
+    unit = unit_of(split.stage, plan.feedback)
+    if not split.held_out and any("also held out" in reason for reason in dropped):
+        yield "take off `group`, under which a prompt that recurs is held out wherever it is"
+    if any("max_length" in reason for reason in dropped):
+        yield "raise `max_length`, which dropped some"
+    if unit == "pairs" and any(get_format(file.format).has_scores for file in plan.data):
+        yield "give it ratings of several answers to one prompt, which make pairs"
+        yield from (f"set `pipeline: {name}`" for name, method in METHODS.items() if method.feedback == "thumbs")
+    if split.stage == "reward" and any("judge" in file.uses for file in plan.data):
+        yield f"give it {unit} whose prompts are not in the judge's source"
+    yield "give more distinct prompts or text (a tenth is held out, and the stages share the rest)"

@@ -40,6 +40,5 @@ def score_all(reward: Reward, prompts: Sequence[Prompt], answers: Sequence[str])
 
 def agreement(reward: Reward, pairs: Sequence[TextPair]) -> Metrics:
     """Measure how often it ranks pairs as people did."""
-    prompts = [prompt for prompt, _, _ in pairs for _ in range(2)]
-    answers = [answer for _, better, worse in pairs for answer in (better, worse)]
+    prompts, answers = zip(*(side for pair in pairs for side in pair), strict=True)
     return ranking_metrics(torch.tensor(score_all(reward, prompts, answers)).view(-1, 2))

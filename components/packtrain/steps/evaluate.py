@@ -113,6 +113,7 @@ def _report(
         histories={step.name: json.loads((ctx.fetch(step) / HISTORY_FILE).read_bytes()) for step in trained},
         passed_over=passed_over,
         best_of=best_of,
+        feedback=plan.feedback,
     )
 
 

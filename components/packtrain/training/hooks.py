@@ -18,7 +18,7 @@ class CheckpointStore(Protocol):
         """Have a checkpoint written into a folder, and keep it."""
 
 
-def _ignore(_figures: Metrics, _step: int) -> None:
+def _ignore(_metrics: Metrics, _step: int) -> None:
     pass
 
 

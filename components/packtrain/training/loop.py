@@ -23,10 +23,10 @@ Batch = TypeVar("Batch")
 
 
 class Outcome(NamedTuple):
-    """What one step did: its tokens, pairs or episodes, and the figures to plot, which may still be on the device."""
+    """What one step did: its tokens, pairs or episodes, and the metrics to plot, which may still be on the device."""
 
     work: int
-    figures: Mapping[str, Tensor | float]
+    metrics: Mapping[str, Tensor | float]
 
 
 def run_steps(
@@ -43,12 +43,12 @@ def run_steps(
             throughput.start()
             work, on_device = learn(batch)
             state.require_finite()  # the host waits for the device here, and not between rows
-            figures = {name: float(value) for name, value in on_device.items()}
+            metrics = {name: float(value) for name, value in on_device.items()}
             seconds, speed = throughput.stop(work)
-            state.history.steps.append({**figures, "work": work, "seconds": seconds})
-            hooks.log(figures | speed, state.steps)
+            state.history.steps.append({**metrics, "work": work, "seconds": seconds})
+            hooks.log(metrics | speed, state.steps)
             advance(
-                1, "  ".join([*(f"{name} {value:.3g}" for name, value in figures.items()), throughput.describe(speed)])
+                1, "  ".join([*(f"{name} {value:.3g}" for name, value in metrics.items()), throughput.describe(speed)])
             )
             step_done()
     return state.history
@@ -58,37 +58,42 @@ def fit(
     parameters: Sequence[nn.Parameter],
     backward: Callable[[list[Example]], Outcome],
     data: Examples,
-    settings: FitConfig,
+    config: FitConfig,
     seed: int,
     hooks: Hooks,
     throughput: Throughput,
-    kept: Metrics | None = None,
+    extra_state: Metrics | None = None,
 ) -> History:
-    """Passes over fixed data. `backward` sets a batch's gradients, and gives its `loss`. Checkpoints hold `kept`."""
-    steps = step_count(data, settings)
-    optimizer = Optimizer(parameters, settings.learning_rate, lambda step: lr_multiplier(step, steps))
+    """Train on a fixed dataset. `backward` sets a batch's gradients. Checkpoints hold `extra_state` too."""
+    steps = step_count(data, config)
+    optimizer = Optimizer(parameters, config.learning_rate, lambda step: lr_multiplier(step, steps))
 
-    def learn(batch: list[Example]) -> Outcome:
-        outcome = backward(batch)
-        optimizer.step(outcome.figures["loss"])
+    def learn(examples: list[Example]) -> Outcome:
+        outcome = backward(examples)
+        optimizer.step(outcome.metrics["loss"])
         return outcome
 
-    state = TrainState([optimizer], {} if kept is None else kept)
-    return run_steps(data.batches(settings.batch_size, seed), steps, learn, state, hooks, throughput)
+    state = TrainState([optimizer], {} if extra_state is None else extra_state)
+    return run_steps(data.batches(config.batch_size, seed), steps, learn, state, hooks, throughput)
 
 
-def step_count(data: Examples, settings: FitConfig) -> int:
-    return settings.max_steps or math.ceil(round(settings.epochs * math.ceil(data.size / settings.batch_size), 6))
+def step_count(data: Examples, config: FitConfig) -> int:
+    return config.max_steps or math.ceil(round(config.epochs * math.ceil(data.size / config.batch_size), 6))
 
 
-def extent(history: History, data: Examples, batch_size: int) -> Metrics:
-    """How far training really went. An epoch's last batch may be short."""
-    whole, steps_more = divmod(len(history.steps), math.ceil(data.size / batch_size))
-    return {"steps": len(history.steps), "epochs": whole + steps_more * batch_size / data.size}
+def totals(history: History, data: Examples, config: FitConfig, unit: str) -> Metrics:
+    """Say how far training went, and how fast. An epoch's last batch may be short."""
+    epochs, steps_more = divmod(len(history.steps), math.ceil(data.size / config.batch_size))
+    return {
+        "steps": len(history.steps),
+        "epochs": epochs + steps_more * config.batch_size / data.size,
+        unit: history.work,
+        f"{unit}_per_second": history.rate,
+    }
 
 
 def lr_multiplier(step: int, steps: int) -> float:
-    """A linear warm-up, then half a cosine."""
+    """Warm up linearly, and then decay along half a cosine."""
     warm_up = math.ceil(WARM_UP_SHARE * steps)
     if step < warm_up:
         return (step + 1) / warm_up

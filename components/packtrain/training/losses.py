@@ -18,13 +18,18 @@ def ranking_loss(scores: Tensor, pairs: Tensor) -> Tensor:
     return -logsigmoid(better - worse)
 
 
+def thumbs_loss(scores: Tensor, labels: Tensor, weights: tuple[float, float]) -> Tensor:
+    """Binary cross-entropy, with a weight for thumbs up and one for thumbs down. scores, labels: [answers]."""
+    return -torch.where(labels, weights[0] * logsigmoid(scores), weights[1] * logsigmoid(-scores))
+
+
 def token_rewards(scores: Tensor, kl: Tensor, lengths: Tensor, kl_coefficient: float) -> Tensor:
     """Each token pays for its KL, and an answer's last gets its score. scores, lengths: [answers]; kl: [tokens]."""
     return (-kl_coefficient * kl).index_add(0, lengths.cumsum(0) - 1, scores)
 
 
 def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Tensor:
-    """Generalised advantage estimation. rewards, values: [tokens], answer after answer; lengths: [answers]."""
+    """Generalized advantage estimation (GAE). rewards, values: [tokens], answer after answer; lengths: [answers]."""
     goes_on = torch.ones_like(values).index_fill_(0, lengths.cumsum(0) - 1, 0)
     advantages, carried = rewards + goes_on * values.roll(-1) - values, LAMBDA * goes_on
     # Each round doubles how far ahead a token has summed, so a GPU gets a few large operations and no small ones.
@@ -50,9 +55,9 @@ def answer_sums(for_each_token: Tensor, lengths: Tensor) -> Tensor:
     return for_each_token.new_zeros(len(lengths)).index_add(0, owners, for_each_token)
 
 
-def implicit_rewards(logprobs: Tensor, reference: Tensor, beta: float) -> Tensor:
+def implicit_rewards(logprobs: Tensor, ref_logprobs: Tensor, beta: float) -> Tensor:
     """DPO's loss is `ranking_loss` of these. All are [answers], summed over each answer's tokens."""
-    return beta * (logprobs - reference)
+    return beta * (logprobs - ref_logprobs)
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
@@ -69,15 +74,15 @@ def whiten(values: Tensor) -> Tensor:
     return (values - values.mean()) * torch.rsqrt(values.var(correction=0) + 1e-8)
 
 
-def policy_loss(logprobs: Tensor, earlier: Tensor, advantages: Tensor) -> Tensor:
-    """PPO's clipped objective. All are [tokens]; `earlier` are the log-probabilities before any update."""
-    ratio = (logprobs - earlier).exp()
+def policy_loss(logprobs: Tensor, old_logprobs: Tensor, advantages: Tensor) -> Tensor:
+    """PPO's clipped objective. All are [tokens]; `old_logprobs` are from before any update."""
+    ratio = (logprobs - old_logprobs).exp()
     return torch.maximum(-advantages * ratio, -advantages * ratio.clamp(1 - CLIP, 1 + CLIP))
 
 
-def value_loss(values: Tensor, earlier: Tensor, returns: Tensor) -> Tensor:
-    """Squared error, with no credit for moving more than CLIP from `earlier`. All are [tokens]."""
-    clipped = earlier + (values - earlier).clamp(-CLIP, CLIP)
+def value_loss(values: Tensor, old_values: Tensor, returns: Tensor) -> Tensor:
+    """Squared error, with no credit for moving more than CLIP from `old_values`. All are [tokens]."""
+    clipped = old_values + (values - old_values).clamp(-CLIP, CLIP)
     return 0.5 * torch.maximum((values - returns) ** 2, (clipped - returns) ** 2)
 
 

@@ -10,6 +10,7 @@ from packtrain.data.splits import Split
 from packtrain.plan.build import make_plan
 from packtrain.plan.data import Shares, data_file, shares_of
 from packtrain.plan.explain import reasons_to_run
+from packtrain.plan.graph import steps_for
 from packtrain.plan.schema import Plan
 from packtrain.runtime.summary import Summary
 from packtrain.store.location import DEFAULT_STORE, Location
@@ -74,8 +75,8 @@ def check(
         return
     print(f"Model     {plan.model.title}")
     _print_data(plan)
-    for stage in plan.stages if shares else ():
-        print(f"  {stage:<10} {_share(shares, stage)}")
+    for stage, step in plan.stages_of(steps_for(plan.recipe)).items() if shares else ():
+        print(f"  {step.name:<10} {_share(shares, stage)}")
     if plan.runs(EVALUATE):
         print(f"Baseline  {plan.baseline_title}" + (f" of {plan.recipe.name}" if baseline else ""))
     print("Steps")

@@ -18,7 +18,7 @@ from tests.benchmarks.gpu.work import LORA
 
 def fitting(role, backward, batch):
     optimizer = Optimizer(role.parameters(), 1e-5)
-    return lambda: optimizer.step(backward(role, batch).figures["loss"])
+    return lambda: optimizer.step(backward(role, batch).metrics["loss"])
 
 
 def sft(backbone, folder, work):

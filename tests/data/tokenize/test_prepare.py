@@ -79,7 +79,9 @@ def test_what_max_length_costs_is_counted_once(tmp_path):
     template = Template(tiny.byte_tokenizer(), "plain")
     sizes, shortened, dropped = prepare(file, tmp_path, 32, template, ["reward", "judge"], group="ticket")
     assert sizes == {"judge-held-out": 1, "reward-held-out": 1}
-    assert read_text_pairs(tmp_path / "judge-held-out", 9) == [(ask(long_prompt), long + "a", "Yes.")]
+    assert read_text_pairs(tmp_path / "judge-held-out", 9) == [
+        ((ask(long_prompt), long + "a"), (ask(long_prompt), "Yes."))
+    ]
     assert dropped == {"pair made identical by max_length": 1, "question with no room for an answer in max_length": 1}
     assert shortened == {"prompts": 1, "answers": 2}
     assert len(Examples(tmp_path / "reward-held-out")[0].answers) == 2

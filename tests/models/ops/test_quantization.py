@@ -44,7 +44,7 @@ def test_training_and_decoding_equal_those_on_the_dequantized_weights(family, ki
     reference = dequantized(random_models[family], kind, tmp_path)
     expected = -plain.all_logprobs(reference, batch).mean()
     expected.backward()
-    assert float(sft.backward(policy, batch).figures["loss"]) == pytest.approx(expected.item(), abs=1e-4)
+    assert float(sft.backward(policy, batch).metrics["loss"]) == pytest.approx(expected.item(), abs=1e-4)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(reference))
     (drawn,) = generate(policy, [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
     plain.assert_close(torch.tensor(drawn.logprobs), plain.logprobs(reference, [5, 6, 7], drawn.ids))

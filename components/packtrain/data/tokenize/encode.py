@@ -3,16 +3,16 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from packtrain.data import leakage
-from packtrain.data.dataset import TEXT_PAIRS, Item, example_item, prompt_item
+from packtrain.data.dataset import TEXT_PAIRS, TEXT_THUMBS, Item, example_item, prompt_item
 from packtrain.data.mixture import SplitAssignment
 from packtrain.data.records import Passage, Question
 from packtrain.data.splits import Split
 from packtrain.data.tokenize.chat_template import Template
-from packtrain.types import Example
+from packtrain.types import Example, Feedback
 
 NO_ROOM = "question with no room for an answer in max_length"
 MADE_IDENTICAL = "pair made identical by max_length"
@@ -24,23 +24,24 @@ class Packed:
     additions: defaultdict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))  # to other files
     dropped: Counter[str] = field(default_factory=Counter)
     shortened: Counter[str] = field(default_factory=Counter)
+    thumbs: Counter[tuple[Split, bool]] = field(default_factory=Counter)
     tokens: Counter[str] = field(default_factory=Counter)  # `all`, and `unknown` to the tokenizer
 
 
-def pack(template: Template, max_length: int, hands: Sequence[SplitAssignment]) -> Packed:
+def pack(template: Template, max_length: int, feedback: Feedback, assignments: Sequence[SplitAssignment]) -> Packed:
     packed = Packed()
     examples: defaultdict[Split, list[tuple[Example, int]]] = defaultdict(list)
-    for hand in hands:
+    for assignment in assignments:
         encoder = _Encoder(template, max_length, packed)
-        for split, (record, copies) in hand.splits.items():
+        for split, (record, copies) in assignment.splits.items():
             if isinstance(record, Passage):
                 ids = template.passage_ids(record.lead, record.text, record.last)
                 examples[split] += ((row, copies) for row in cut_across_rows(ids, max_length))
             elif split.stage in ("ppo", "evaluate"):
                 packed.items[split].append(prompt_item(record.prompt, copies))
-            elif example := encoder.example(split, record):
+            elif example := encoder.example(split, record, feedback):
                 _append_or_continue(examples[split], example, copies, not template.has_encoder)
-        _add_keys(hand, packed)
+        _add_keys(assignment, packed)
     for split, each in examples.items():
         packed.items[split] = [example_item(example, copies) for example, copies in each]
     if (unknown := template.unknown_id) is not None:
@@ -66,11 +67,11 @@ def _append_or_continue(examples: list[tuple[Example, int]], example: Example, c
         examples.append((example, copies))
 
 
-def _add_keys(hand: SplitAssignment, packed: Packed) -> None:
-    for key in sorted({dealt.record.key for split, dealt in hand.splits.items() if not split.held_out}):
-        packed.additions[leakage.TRAINED_KEYS] += leakage.entry(hand.identity, key)
-    if tested := hand.splits.get(split := Split("evaluate", held_out=True)):
-        packed.additions[f"{split}/{leakage.PROMPT_KEYS}"] += leakage.entry(hand.identity, tested.record.key)
+def _add_keys(assignment: SplitAssignment, packed: Packed) -> None:
+    for key in sorted({assigned.record.key for split, assigned in assignment.splits.items() if not split.held_out}):
+        packed.additions[leakage.TRAINED_KEYS] += leakage.entry(assignment.identity, key)
+    if tested := assignment.splits.get(split := Split("evaluate", held_out=True)):
+        packed.additions[f"{split}/{leakage.PROMPT_KEYS}"] += leakage.entry(assignment.identity, tested.record.key)
 
 
 class _Encoder:
@@ -82,10 +83,23 @@ class _Encoder:
         self._answer_ids: dict[str, list[int]] = {}
         self._counted: set[tuple[str, object]] = set()
 
-    def example(self, split: Split, question: Question) -> Example | None:
-        answers = question.best if split.stage == "sft" else list(dict.fromkeys(chain(*question.pairs)))
+    def example(self, split: Split, question: Question, feedback: Feedback) -> Example | None:
+        if split.stage == "sft":
+            return self._encode(question, question.best)
+        if feedback == "thumbs":
+            return self._labelled(split, question)
+        answers = list(dict.fromkeys(chain(*question.pairs)))
         example = self._encode(question, answers)
-        return self._comparison(split, question, answers, example) if example and split.stage != "sft" else example
+        return example and self._comparison(split, question, answers, example)
+
+    def _labelled(self, split: Split, question: Question) -> Example | None:
+        thumbs = question.thumbs
+        if not (example := self._encode(question, list(thumbs))):
+            return None
+        for answer, up in thumbs.items():
+            self._packed.thumbs[split, up] += 1
+            self._keep_text(split, TEXT_THUMBS, [question.prompt, answer, up])
+        return replace(example, labels=tuple(thumbs.values()))
 
     def _encode(self, question: Question, answers: Sequence[str]) -> Example | None:
         template, max_length = self._template, self._max_length
@@ -106,17 +120,20 @@ class _Encoder:
         return example
 
     def _comparison(self, split: Split, question: Question, answers: list[str], example: Example) -> Example | None:
-        """The pairs that survive the cut. Held-out ones are also kept as text, uncut."""
+        """Keep the pairs that survive the cut."""
         index, kept = {answer: at for at, answer in enumerate(answers)}, []
         for better, worse in question.pairs:
             if example.answers[index[better]] == example.answers[index[worse]]:
                 self._count(self._packed.dropped, MADE_IDENTICAL, (better, worse))
                 continue
             kept.append((index[better], index[worse]))
-            if split.held_out:
-                line = json.dumps([question.prompt, better, worse]) + "\n"
-                self._packed.additions[f"{split}/{TEXT_PAIRS}"] += line.encode()
+            self._keep_text(split, TEXT_PAIRS, [question.prompt, better, worse])
         return example.with_pairs(kept) if kept else None
+
+    def _keep_text(self, split: Split, file: str, row: list[object]) -> None:
+        """What is held out is also kept as text, uncut."""
+        if split.held_out:
+            self._packed.additions[f"{split}/{file}"] += (json.dumps(row) + "\n").encode()
 
     def _count(self, counter: Counter[str], name: str, which: object = None) -> None:
         counter[name] += (name, which) not in self._counted

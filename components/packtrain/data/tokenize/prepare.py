@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from packtrain.data.dataset import ShardWriter
 from packtrain.data.leakage import TRAINED_KEYS
-from packtrain.data.mixture import Dealt, Mixture, SplitAssignment
+from packtrain.data.mixture import THUMBS, Assigned, Mixture, SplitAssignment
 from packtrain.data.records import Passage
 from packtrain.data.splits import Split
 from packtrain.data.tokenize.chat_template import Template
@@ -22,7 +22,7 @@ MAX_UNKNOWN_SHARE = 0.01
 
 
 class Prepared(NamedTuple):
-    sizes: dict[str, int]  # each split's examples, pairs or prompts
+    sizes: dict[str, int]  # each split's examples, pairs, thumbs or prompts
     shortened: dict[str, int]
 
 
@@ -31,10 +31,14 @@ def prepare(mixture: Mixture, template: Template, max_length: int, output: Path,
     template.remember_words()
     (output / TRAINED_KEYS).touch()
     writers: dict[Split, ShardWriter] = {}
-    shortened, tokens = Counter(prompts=0, answers=0), Counter[str]()
+    shortened = Counter(prompts=0, answers=0)
+    tokens = Counter[str]()
+    thumbs = Counter[tuple[Split, bool]]()
     with (
         ExitStack() as files,
-        closing(in_parallel(partial(pack, template, max_length), _batches(mixture), workers)) as results,
+        closing(
+            in_parallel(partial(pack, template, max_length, mixture.feedback), _batches(mixture), workers)
+        ) as results,
     ):
         for packed in results:
             for split, items in packed.items.items():
@@ -48,29 +52,32 @@ def prepare(mixture: Mixture, template: Template, max_length: int, output: Path,
                 mixture.dedup.drop_stats.drop(reason, count=count)
             shortened.update(packed.shortened)
             tokens.update(packed.tokens)
+            thumbs.update(packed.thumbs)
     if tokens["unknown"] > MAX_UNKNOWN_SHARE * tokens["all"]:
         say(
             f"  Warning: {tokens['unknown'] / tokens['all']:.0%} of the tokens stand for text that the model's "
             "tokenizer does not know, and that is lost: choose a model for this language."
         )
-    return Prepared({str(split): writers[split].size for split in sorted(writers)}, dict(shortened))
+    sizes = {str(split): writers[split].size for split in sorted(writers)}
+    sizes |= {f"{split}/{name}": thumbs[split, up] for split, _ in sorted(thumbs) for name, up in THUMBS.items()}
+    return Prepared(sizes, dict(shortened))
 
 
-def _batches(hands: Iterable[SplitAssignment]) -> Iterator[list[SplitAssignment]]:
+def _batches(assignments: Iterable[SplitAssignment]) -> Iterator[list[SplitAssignment]]:
     """A conversation stays in one, where its turns can be joined, unless it is very large."""
     batch: list[SplitAssignment] = []
     size = 0
-    for hand in hands:
-        if size >= BATCH_CHARACTERS * (16 if batch and hand.conversation == batch[-1].conversation else 1):
+    for assignment in assignments:
+        if size >= BATCH_CHARACTERS * (16 if batch and assignment.conversation == batch[-1].conversation else 1):
             yield batch
             batch, size = [], 0
-        batch.append(hand)
-        size += max(map(_size, hand.splits.values()))
+        batch.append(assignment)
+        size += max(map(_size, assignment.splits.values()))
     if batch:
         yield batch
 
 
-def _size(dealt: Dealt) -> int:
-    if isinstance(record := dealt.record, Passage):
+def _size(assigned: Assigned) -> int:
+    if isinstance(record := assigned.record, Passage):
         return len(record.text) + 100
     return sum(len(turn.content) for turn in record.prompt) + sum(map(len, record.answers)) + 100

@@ -26,26 +26,26 @@ def train_student(
     teacher: Policy,
     data: Examples,
     held_out: Examples,
-    settings: DistillConfig,
+    config: DistillConfig,
     seed: int,
     hooks: Hooks = NO_HOOKS,
 ) -> tuple[Metrics, History]:
-    def backward(batch: Sequence[Example]) -> Outcome:
-        targets = sum(example.targets for example in batch)
-        loss = backpropagate(student, batch, partial(divergences, student, teacher, settings.temperature), targets)
-        return Outcome(sum(example.tokens for example in batch), {"loss": loss})
+    def backward(examples: Sequence[Example]) -> Outcome:
+        targets = sum(example.targets for example in examples)
+        loss = backpropagate(student, examples, partial(divergences, student, teacher, config.temperature), targets)
+        return Outcome(sum(example.tokens for example in examples), {"loss": loss})
 
-    teacher_loss = held_out_loss(teacher, held_out.first(settings.held_out))
-    metrics, history = train_on_tokens(student, backward, data, held_out, settings, seed, hooks)
+    teacher_loss = held_out_loss(teacher, held_out.first(config.held_out))
+    metrics, history = train_on_tokens(student, backward, data, held_out, config, seed, hooks)
     return {"teacher_loss": teacher_loss} | metrics, history
 
 
-def divergences(student: Policy, teacher: Policy, temperature: float, row: PackedBatch) -> Tensor:
+def divergences(student: Policy, teacher: Policy, temperature: float, batch: PackedBatch) -> Tensor:
     """[targets]. Only one chunk's logits exist at a time: the backward pass makes them again."""
     with torch.no_grad():
-        theirs = teacher.hidden_states(row)
+        theirs = teacher.hidden_states(batch)
     ours, our_head, their_head = (
-        student.hidden_states(row),
+        student.hidden_states(batch),
         student.backbone.engine.lm_head,
         teacher.backbone.engine.lm_head,
     )

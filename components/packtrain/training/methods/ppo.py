@@ -24,20 +24,20 @@ from packtrain.types import Metrics, Prompt
 
 
 def train_ppo(
-    models: PpoModels, prompts: Sequence[Prompt], settings: PpoConfig, seed: int, hooks: Hooks = NO_HOOKS
+    models: PpoModels, prompts: Sequence[Prompt], config: PpoConfig, seed: int, hooks: Hooks = NO_HOOKS
 ) -> tuple[Metrics, History]:
-    learner = Learner(models, settings)
+    learner = Learner(models, config)
 
     def learn(numbered: tuple[int, list[Prompt]]) -> Outcome:
         step, batch = numbered
-        rollout = roll_out(models, batch, settings, (seed, step))
+        rollout = roll_out(models, batch, config, (seed, step))
         if step == 0:
-            _warn_if_unfinished(rollout, settings)
+            _warn_if_unfinished(rollout, config)
         return Outcome(len(rollout.lengths), learner.update(rollout))
 
-    batches = enumerate(_batches(prompts, settings.batch_size, seed))
+    batches = enumerate(_batches(prompts, config.batch_size, seed))
     throughput = Throughput("episodes", models.policy.backbone)
-    history = run_steps(batches, settings.max_steps, learn, learner.state, hooks, throughput)
+    history = run_steps(batches, config.max_steps, learn, learner.state, hooks, throughput)
     first, last = history.steps[0], history.steps[-1]
     metrics = {
         "first_kl": first["kl"],
@@ -45,7 +45,7 @@ def train_ppo(
         "reward_before": first["reward"],
         "reward_after": last["reward"],
         "steps": len(history.steps),
-        "prompt_epochs": history.work / settings.answers_per_prompt / len(prompts),
+        "prompt_epochs": history.work / config.answers_per_prompt / len(prompts),
         "episodes": history.work,
         "episodes_per_second": history.rate,
     }
@@ -55,76 +55,76 @@ def train_ppo(
 class Learner:
     """Updates the policy and the value model from rollouts. Each has its optimizer, and so its own clipping."""
 
-    def __init__(self, models: PpoModels, settings: PpoConfig) -> None:
-        self._models, self._settings = models, settings
+    def __init__(self, models: PpoModels, config: PpoConfig) -> None:
+        self._models, self._config = models, config
         optimizers = [
-            Optimizer(role.parameters(), settings.learning_rate) for role in (models.policy, models.value) if role
+            Optimizer(role.parameters(), config.learning_rate) for role in (models.policy, models.value) if role
         ]
         self._policy_optimizer, self._value_optimizer = optimizers[0], optimizers[-1]
-        self.state = TrainState(optimizers, {"kl": settings.kl})
+        self.state = TrainState(optimizers, {"kl": config.kl})
 
     @property
     def kl_coefficient(self) -> float:
         return float(self.state.extra["kl"])
 
     def update(self, rollout: Rollout) -> dict[str, Tensor]:
-        settings = self._settings
+        config = self._config
         divergence = rollout.logprobs - rollout.ref_logprobs
         rewards = losses.token_rewards(rollout.scores, divergence, rollout.lengths, self.kl_coefficient)
         if self._models.value:
             advantages = losses.whiten(self._update_value(self._models.value, rollout, rewards))
         else:  # only scaled: each group is centred already
-            advantages = losses.group_advantages(rewards, rollout.lengths, settings.group_size)
+            advantages = losses.group_advantages(rewards, rollout.lengths, config.group_size)
             advantages = advantages * torch.rsqrt(advantages.square().mean() + 1e-8)
-        figures = _figures(rollout, self._update_policy(rollout, advantages))
-        if settings.kl_target:
-            kl, episodes = float(figures["kl"]), len(rollout.lengths)
-            self.state.extra["kl"] = losses.adapt_kl(self.kl_coefficient, kl, settings.kl_target, episodes)
-        return figures
+        metrics = _metrics(rollout, self._update_policy(rollout, advantages))
+        if config.kl_target:
+            kl, episodes = float(metrics["kl"]), len(rollout.lengths)
+            self.state.extra["kl"] = losses.adapt_kl(self.kl_coefficient, kl, config.kl_target, episodes)
+        return metrics
 
     def _update_value(self, value: Scorer, rollout: Rollout, rewards: Tensor) -> Tensor:
-        """Returns the advantages. The values behind them come from the first epoch, which saves a pass."""
-        earlier, advantages = torch.zeros_like(rewards), torch.zeros_like(rewards)
+        """Return the advantages. The values behind them come from the first epoch, which saves a pass."""
+        old_values, advantages = torch.zeros_like(rewards), torch.zeros_like(rewards)
 
-        def loss(row: PackedBatch, first: bool) -> Tensor:
-            current, span = value.values(row), row.target_slice
+        def loss(batch: PackedBatch, first: bool) -> Tensor:
+            current, span = value.values(batch), batch.target_slice
             if first:
-                lengths = rollout.lengths[row.first_example : row.first_example + len(row.examples)]
-                earlier[span] = current.detach()
+                lengths = rollout.lengths[batch.first_example : batch.first_example + len(batch.examples)]
+                old_values[span] = current.detach()
                 advantages[span] = losses.estimate_advantages(rewards[span], current.detach(), lengths)
-            return losses.value_loss(current, earlier[span], returns=earlier[span] + advantages[span])
+            return losses.value_loss(current, old_values[span], returns=old_values[span] + advantages[span])
 
-        for epoch in range(self._settings.epochs):
+        for epoch in range(self._config.epochs):
             mean = backpropagate(value, rollout.examples, partial(loss, first=epoch == 0), len(rewards), in_order=True)
             self._value_optimizer.step(mean)
-        collectives.all_reduce_sum([advantages])  # each rank has filled in its own rows
+        collectives.all_reduce_sum([advantages])  # each rank has filled in its own tokens
         return advantages
 
     def _update_policy(self, rollout: Rollout, advantages: Tensor) -> Tensor:
-        """Returns the log-probabilities before any update, from the first epoch.
+        """Return the logprobs before any update, from the first epoch.
 
         The sampler's differ by bfloat16's rounding. That is harmless noise in a penalty, but it would move the
-        first ratio off 1, and pass for KL in the figures.
+        first ratio off 1, and pass for KL in the metrics.
         """
-        policy, earlier = self._models.policy, torch.zeros_like(advantages)
+        policy, old_logprobs = self._models.policy, torch.zeros_like(advantages)
 
-        def loss(row: PackedBatch, first: bool) -> Tensor:
-            current = policy.logprobs(row, self._settings.temperature)
+        def loss(batch: PackedBatch, first: bool) -> Tensor:
+            current = policy.logprobs(batch, self._config.temperature)
             if first:
-                earlier[row.target_slice] = current.detach()
-            return losses.policy_loss(current, earlier[row.target_slice], advantages[row.target_slice])
+                old_logprobs[batch.target_slice] = current.detach()
+            return losses.policy_loss(current, old_logprobs[batch.target_slice], advantages[batch.target_slice])
 
-        for epoch in range(self._settings.epochs):
+        for epoch in range(self._config.epochs):
             mean = backpropagate(
                 policy, rollout.examples, partial(loss, first=epoch == 0), len(advantages), in_order=True
             )
             self._policy_optimizer.step(mean)
-        collectives.all_reduce_sum([earlier])
-        return earlier
+        collectives.all_reduce_sum([old_logprobs])
+        return old_logprobs
 
 
-def _figures(rollout: Rollout, logprobs: Tensor) -> dict[str, Tensor]:
-    """Means over the answers."""
+def _metrics(rollout: Rollout, logprobs: Tensor) -> dict[str, Tensor]:
+    """Take the means over the answers."""
     return {
         "reward": rollout.scores.mean(),
         "kl": (logprobs - rollout.ref_logprobs).sum() / len(rollout.lengths),
@@ -134,19 +134,19 @@ def _figures(rollout: Rollout, logprobs: Tensor) -> dict[str, Tensor]:
 
 
 def _batches(prompts: Sequence[Prompt], size: int, seed: int) -> Iterator[list[Prompt]]:
-    """Full batches without end, in a new order each time that the prompts run out."""
+    """Yield full batches without end, in a new order each time that the prompts run out."""
     stream = (prompts[index] for epoch in count() for index in shuffled(len(prompts), seed, epoch))
     while True:
         yield list(islice(stream, size))
 
 
-def _warn_if_unfinished(rollout: Rollout, settings: PpoConfig) -> None:
+def _warn_if_unfinished(rollout: Rollout, config: PpoConfig) -> None:
     unfinished = float((~rollout.finished).float().mean())
     if unfinished > 0.5:
         cure = "raise it"
-        if settings.unfinished_penalty:
+        if config.unfinished_penalty:
             cure += " or set `ppo.unfinished_penalty: 0`, or PPO may only learn to stop early"
         say(
             f"  Warning: {unfinished:.0%} of the SFT model's answers do not end within "
-            f"`ppo.max_new_tokens` ({settings.max_new_tokens}): {cure}."
+            f"`ppo.max_new_tokens` ({config.max_new_tokens}): {cure}."
         )

@@ -11,14 +11,15 @@ from packtrain.config.sections import FitConfig
 from packtrain.data.dataset import Examples, TextPair
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import collectives
+from packtrain.distributed.hardware import to_device
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Scorer
 from packtrain.progress import progress
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
-from packtrain.training.loop import Outcome, extent, fit
-from packtrain.training.losses import ranking_loss
+from packtrain.training.loop import Outcome, fit, totals
+from packtrain.training.losses import ranking_loss, thumbs_loss
 from packtrain.training.state import History, require_finite
 from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Metrics, Prompt
@@ -27,28 +28,38 @@ Reward = Callable[[Sequence[Prompt], Sequence[str]], Tensor]  # also a judge: fr
 
 
 def train_reward(
-    scorer: Scorer, data: Examples, held_out: Examples, settings: FitConfig, seed: int, hooks: Hooks = NO_HOOKS
+    scorer: Scorer, data: Examples, held_out: Examples, config: FitConfig, seed: int, hooks: Hooks = NO_HOOKS
 ) -> tuple[Metrics, History]:
-    throughput = Throughput("pairs", scorer.backbone)
-    history = fit(scorer.parameters(), partial(backward, scorer), data, settings, seed, hooks, throughput)
-    unseen = held_out.first(settings.held_out)
+    step = partial(backward, scorer)
+    if data.feedback == "thumbs":
+        step = partial(backward_on_thumbs, scorer, data.class_weights())
+    history = fit(scorer.parameters(), step, data, config, seed, hooks, Throughput(data.feedback, scorer.backbone))
+    unseen = held_out.first_pairs(config.held_out)
     scores = pair_scores(scorer.backbone, scorer.scores, unseen)
     standardise(scorer, scores)
-    metrics = {
-        **ranking_metrics(scores),
-        "held_out_questions": len(unseen),
-        **extent(history, data, settings.batch_size),
-        "pairs": history.work,
-        "pairs_per_second": history.rate,
-    }
-    return metrics, history
+    trials = {"held_out_questions": min(len(unseen), len(scores))}
+    return ranking_metrics(scores) | trials | totals(history, data, config, data.feedback), history
 
 
-def backward(scorer: Scorer, batch: Sequence[Example]) -> Outcome:
+def backward(scorer: Scorer, examples: Sequence[Example]) -> Outcome:
     """Set the gradient of the mean loss over all the batch's pairs."""
-    pairs = sum(example.size for example in batch)
-    loss = backpropagate(scorer, batch, lambda row: ranking_loss(scorer.scores(row), row.pairs), pairs)
+    pairs = sum(example.size for example in examples)
+    loss = backpropagate(scorer, examples, lambda batch: ranking_loss(scorer.scores(batch), batch.pairs), pairs)
     return Outcome(pairs, {"loss": loss})
+
+
+def backward_on_thumbs(scorer: Scorer, weights: tuple[float, float], examples: Sequence[Example]) -> Outcome:
+    thumbs = sum(example.size for example in examples)
+    loss = backpropagate(
+        scorer, examples, lambda batch: thumbs_loss(scorer.scores(batch), labels_of(batch), weights), thumbs
+    )
+    return Outcome(thumbs, {"loss": loss})
+
+
+def labels_of(batch: PackedBatch) -> Tensor:
+    """Give True for each answer with a thumb up: [answers]."""
+    labels = [label for example in batch.examples for label in example.labels]
+    return to_device(labels, batch.input_ids.device, torch.bool)
 
 
 @torch.no_grad()
@@ -69,8 +80,8 @@ def ranking_metrics(scores: Tensor) -> Metrics:
 
 
 def longer_wins(pairs: Sequence[TextPair]) -> float:
-    """The accuracy of always picking the longer answer, by its characters before any cut."""
-    return sum(len(better) > len(worse) for _, better, worse in pairs) / len(pairs)
+    """Give the accuracy of always picking the longer answer, by its characters before any cut."""
+    return sum(len(better) > len(worse) for (_, better), (_, worse) in pairs) / len(pairs)
 
 
 @dataclass(frozen=True)
@@ -97,12 +108,12 @@ def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], a
 
 @torch.no_grad()
 def pair_scores(backbone: Backbone, score: Callable[[PackedBatch], Tensor], examples: Sequence[Example]) -> Tensor:
-    """[pairs, 2] as (better, worse)."""
-    with progress("held-out pairs", sum(example.size for example in examples)) as advance:
+    """Score what `Examples.first_pairs` gives: [pairs, 2] as (better, worse)."""
+    with progress("held-out data", sum(example.size for example in examples)) as advance:
 
-        def paired(row: PackedBatch) -> Tensor:
-            scores = score(row)[row.pairs]
+        def paired(batch: PackedBatch) -> Tensor:
+            scores = score(batch)[batch.pairs] if len(batch.pairs) else score(batch)
             advance(len(scores) * collectives.world_size(), "")
             return scores
 
-        return backbone.map_batches(paired, examples)
+        return backbone.map_batches(paired, examples).view(-1, 2)

@@ -56,29 +56,29 @@ class Rollout(NamedTuple):
     lengths: Tensor  # [answers]
     finished: Tensor  # [answers]
     scores: Tensor  # [answers], less the penalty if unfinished
-    logprobs: Tensor  # [tokens], answer after answer: the log-probabilities that they were drawn with
-    ref_logprobs: Tensor  # [tokens], their log-probabilities under the reference
+    logprobs: Tensor  # [tokens], answer after answer: the logprobs that they were drawn with
+    ref_logprobs: Tensor  # [tokens], their logprobs under the reference
 
 
 @torch.no_grad()
-def roll_out(models: PpoModels, prompts: Sequence[Prompt], settings: PpoConfig, seed: Sequence[int]) -> Rollout:
+def roll_out(models: PpoModels, prompts: Sequence[Prompt], config: PpoConfig, seed: Sequence[int]) -> Rollout:
     template, backbone = models.template, models.policy.backbone
-    limit = settings.max_prompt_tokens or backbone.context_length - settings.max_new_tokens
+    limit = config.max_prompt_tokens or backbone.context_length - config.max_new_tokens
     prompts = [template.fit(prompt, limit) for prompt in prompts]
     prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
-    copies = settings.answers_per_prompt
-    samples = generate(models.policy, prompt_ids, settings, template.end_ids, seed, num_samples=copies)
+    copies = config.answers_per_prompt
+    samples = generate(models.policy, prompt_ids, config, template.end_ids, seed, num_samples=copies)
     answers = (sample.ids for sample in samples)
     examples = [Example(ids, list(islice(answers, copies))) for ids in prompt_ids]
     asked = [prompt for prompt in prompts for _ in range(copies)]
     finished = to_device([sample.finished for sample in samples], backbone.device, torch.bool)
     scores = models.reward(asked, [template.decode(item.ids) for item in samples]).to(backbone.device)
-    reference = backbone.map_batches(lambda row: models.reference.logprobs(row, settings.temperature), examples)
+    reference = backbone.map_batches(lambda batch: models.reference.logprobs(batch, config.temperature), examples)
     return Rollout(
         examples=examples,
         lengths=to_device([len(sample.ids) for sample in samples], backbone.device),
         finished=finished,
-        scores=scores - settings.unfinished_penalty * ~finished,
+        scores=scores - config.unfinished_penalty * ~finished,
         logprobs=to_device([value for item in samples for value in item.logprobs], backbone.device, torch.float32),
         ref_logprobs=reference,
     )

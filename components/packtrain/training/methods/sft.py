@@ -14,16 +14,16 @@ from packtrain.models.heads import Policy
 from packtrain.progress import progress
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
-from packtrain.training.loop import Outcome, extent, fit
+from packtrain.training.loop import Outcome, fit, totals
 from packtrain.training.state import History, require_finite
 from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Metrics
 
 
 def train_sft(
-    policy: Policy, data: Examples, held_out: Examples, settings: FitConfig, seed: int, hooks: Hooks = NO_HOOKS
+    policy: Policy, data: Examples, held_out: Examples, config: FitConfig, seed: int, hooks: Hooks = NO_HOOKS
 ) -> tuple[Metrics, History]:
-    return train_on_tokens(policy, partial(backward, policy), data, held_out, settings, seed, hooks)
+    return train_on_tokens(policy, partial(backward, policy), data, held_out, config, seed, hooks)
 
 
 def train_on_tokens(
@@ -31,38 +31,32 @@ def train_on_tokens(
     backward: Callable[[Sequence[Example]], Outcome],
     data: Examples,
     held_out: Examples,
-    settings: FitConfig,
+    config: FitConfig,
     seed: int,
     hooks: Hooks,
 ) -> tuple[Metrics, History]:
-    unseen = held_out.first(settings.held_out)
+    unseen = held_out.first(config.held_out)
     loss_before = held_out_loss(policy, unseen)
     throughput = Throughput("tokens", policy.backbone)
-    history = fit(policy.parameters(), backward, data, settings, seed, hooks, throughput)
-    metrics = {
-        "loss_before": loss_before,
-        "loss_after": held_out_loss(policy, unseen),
-        **extent(history, data, settings.batch_size),
-        "tokens": history.work,
-        "tokens_per_second": history.rate,
-    }
-    return metrics, history
+    history = fit(policy.parameters(), backward, data, config, seed, hooks, throughput)
+    losses = {"loss_before": loss_before, "loss_after": held_out_loss(policy, unseen)}
+    return losses | totals(history, data, config, "tokens"), history
 
 
-def backward(policy: Policy, batch: Sequence[Example]) -> Outcome:
+def backward(policy: Policy, examples: Sequence[Example]) -> Outcome:
     """Set the gradient of the mean loss over all the batch's answer tokens."""
-    targets = sum(example.targets for example in batch)
-    loss = backpropagate(policy, batch, lambda row: -policy.logprobs(row), targets)
-    return Outcome(sum(example.tokens for example in batch), {"loss": loss})
+    targets = sum(example.targets for example in examples)
+    loss = backpropagate(policy, examples, lambda batch: -policy.logprobs(batch), targets)
+    return Outcome(sum(example.tokens for example in examples), {"loss": loss})
 
 
 @torch.no_grad()
 def held_out_loss(policy: Policy, examples: Sequence[Example]) -> float:
     with progress("held-out tokens", sum(example.targets for example in examples)) as advance:
 
-        def chances(row: PackedBatch) -> Tensor:
-            found = policy.logprobs(row)
+        def batch_logprobs(batch: PackedBatch) -> Tensor:
+            found = policy.logprobs(batch)
             advance(len(found) * collectives.world_size(), "")
             return found
 
-        return require_finite(-float(policy.backbone.map_batches(chances, examples).mean()))
+        return require_finite(-float(policy.backbone.map_batches(batch_logprobs, examples).mean()))

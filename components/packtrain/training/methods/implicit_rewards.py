@@ -1,0 +1,91 @@
+"""What DPO and its kin share: the policy is its own reward model, with β · log(policy / reference) as the reward."""
+
+import hashlib
+import math
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from packtrain.config.sections import FitConfig
+from packtrain.data.dataset import Examples
+from packtrain.distributed.hardware import to_device
+from packtrain.models.engine.packing import PackedBatch
+from packtrain.models.heads import Policy
+from packtrain.training import losses
+from packtrain.training.hooks import Hooks
+from packtrain.training.loop import Outcome, fit, step_count, totals
+from packtrain.training.methods.reward_model import pair_scores, ranking_metrics
+from packtrain.training.state import History, require_finite
+from packtrain.training.throughput import Throughput
+from packtrain.types import Example, Metrics
+
+
+class ImplicitRewards:
+    def __init__(self, policy: Policy, beta: float) -> None:
+        self.policy = policy
+        self.beta = beta
+        self.ref_logprobs: dict[str, float] = {}  # by a hash of the prompt and the answer
+
+    @torch.no_grad()
+    def cache_reference(self, examples: Sequence[Example]) -> None:
+        """Compute the reference's logprobs of the answers that are new."""
+        new = (
+            Example(each.prompt, [ids for ids in each.answers if _key(each, ids) not in self.ref_logprobs])
+            for each in examples
+        )
+        if wanted := [example for example in new if example.answers]:
+            backbone = self.policy.backbone
+            found = backbone.map_batches(partial(sequence_logprobs, Policy(backbone)), wanted)
+            self.ref_logprobs.update(zip(_keys(wanted), found.tolist(), strict=True))
+
+    def __call__(self, batch: PackedBatch) -> Tensor:
+        """Give each answer's reward: [answers]."""
+        cached = [self.ref_logprobs[key] for key in _keys(batch.examples)]
+        ref_logprobs = to_device(cached, batch.input_ids.device, torch.float32)
+        return losses.implicit_rewards(sequence_logprobs(self.policy, batch), ref_logprobs, self.beta)
+
+
+def train_on_implicit_rewards(
+    rewards: ImplicitRewards,
+    backward: Callable[[Sequence[Example]], Outcome],
+    data: Examples,
+    held_out: Examples,
+    config: FitConfig,
+    seed: int,
+    hooks: Hooks,
+) -> tuple[Metrics, History]:
+    """The reference sees each answer once. Its logprobs are kept, in checkpoints too, if a later epoch needs them."""
+    policy = rewards.policy
+    has_later_epochs = step_count(data, config) > math.ceil(data.size / config.batch_size)
+
+    def step(examples: Sequence[Example]) -> Outcome:
+        rewards.cache_reference(examples)
+        outcome = backward(examples)
+        if not has_later_epochs:
+            rewards.ref_logprobs.clear()
+        return outcome
+
+    throughput = Throughput(data.feedback, policy.backbone)
+    history = fit(policy.parameters(), step, data, config, seed, hooks, throughput, rewards.ref_logprobs)
+    unseen = held_out.first_pairs(config.held_out)
+    rewards.cache_reference(unseen)
+    scores = pair_scores(policy.backbone, rewards, unseen)
+    margin = require_finite(float((scores[:, 0] - scores[:, 1]).mean()))
+    return ranking_metrics(scores) | {"margin": margin} | totals(history, data, config, data.feedback), history
+
+
+def sequence_logprobs(policy: Policy, batch: PackedBatch) -> Tensor:
+    """Sum each answer's logprobs: [answers]."""
+    lengths = [len(answer) for example in batch.examples for answer in example.answers]
+    return losses.answer_sums(policy.logprobs(batch), to_device(lengths, batch.input_ids.device))
+
+
+def _keys(examples: Sequence[Example]) -> Iterator[str]:
+    return (_key(example, answer) for example in examples for answer in example.answers)
+
+
+def _key(example: Example, answer: list[int]) -> str:
+    return hashlib.blake2b(array("i", [*example.prompt, -1, *answer]), digest_size=10).hexdigest()
