@@ -30,7 +30,7 @@ def assert_same_training(found, expected):
     assert found[1] == [pytest.approx(figures, rel=1e-3, abs=1e-4) for figures in expected[1]]
 
 
-@pytest.mark.parametrize("stage", ["sft", "full", "reward", "ppo", "group", "dpo", "distill"])
+@pytest.mark.parametrize("stage", ["sft", "full", "reward", "ppo", "group", "dpo", "kto", "distill"])
 @BOTH_WAYS
 def test_two_ranks_train_as_one_does(two, stage, shard, llama, tmp_path):
     stages.prepare(stage, llama, tmp_path)

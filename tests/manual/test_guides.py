@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "docs/recipe.md", ROOT / "docs/retraining.md", *sorted(ROOT.glob("docs/guides/*"))]
 FIT = "{max_steps: 1, batch_size: 2, held_out: 2}"
 SMALL = [
-    *(f"--set={step}={FIT}" for step in ("sft", "reward", "dpo", "distill")),
+    *(f"--set={step}={FIT}" for step in ("sft", "reward", "dpo", "kto", "distill")),
     "--set=ppo={max_steps: 1, batch_size: 2, epochs: 1, max_prompt_tokens: 32, max_new_tokens: 4}",
     "--set=evaluate={prompts: 2, max_new_tokens: 4}",
     "--set=max_length=64",

@@ -53,6 +53,35 @@ def test_dpo_learns_and_is_promoted(run):
     assert "DPO loss" in Path(summary["report"]).read_text()
 
 
+def as_thumbs(demo_data, file, keep=lambda up: True):
+    """One answer to each prompt, so that no two make a pair. A third of the thumbs are down."""
+    pairs = map(json.loads, (demo_data / "pairs.jsonl").read_text().splitlines())
+    rows = [
+        {"prompt": pair["prompt"], "completion": pair["chosen" if n % 3 else "rejected"], "label": n % 3 > 0}
+        for n, pair in enumerate(pairs)
+    ]
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows if keep(row["label"])))
+    return f"data=[{{uri: {demo_data}/replies.jsonl, use: [sft]}}, {{uri: {file}, use: [kto]}}]"
+
+
+def test_kto_and_its_judge_learn_from_thumbs_and_it_is_promoted(run, demo_data, tmp_path):
+    data = as_thumbs(demo_data, tmp_path / "thumbs.jsonl")
+    summary = run(
+        "pipeline=kto", data, "kto={max_steps: 30, batch_size: 16, learning_rate: 1e-3}", "evaluate.max_new_tokens=24"
+    )
+    assert " ".join(summary["steps"]) == "plan prepare sft merge-sft judge kto merge-kto evaluate promote"
+    assert runs.decision(summary)["promoted"]
+    assert all(summary["steps"][step]["metrics"]["accuracy"] > 0.9 for step in ("kto", "judge"))
+    report = Path(summary["report"]).read_text()
+    assert "KTO loss" in report and report.count("<td>480 thumbs</td>") == 2 and "kto, thumbs" in report
+
+
+def test_thumbs_of_one_kind_are_refused_and_pipelines_that_need_pairs_name_kto(run, demo_data, tmp_path):
+    only_up = run("pipeline=kto", as_thumbs(demo_data, tmp_path / "up.jsonl", keep=bool))
+    assert "`kto` is left with no thumbs down to train on" in only_up["error"]
+    assert "set `pipeline: kto`" in run("pipeline=dpo", as_thumbs(demo_data, tmp_path / "thumbs.jsonl"))["error"]
+
+
 @pytest.mark.parametrize("advantage", ["gae", "group"])
 def test_a_function_takes_the_reward_models_place(run, reward_module, advantage):
     reward_module(f"import torch; torch.set_grad_enabled(False)\n{WARMTH}" if advantage == "gae" else WARMTH)

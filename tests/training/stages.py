@@ -7,6 +7,7 @@ from unittest import mock
 from packtrain.config.sections import FitConfig, LoraConfig, SamplingConfig
 from packtrain.config.specs.distill import DistillConfig
 from packtrain.config.specs.dpo import DpoConfig
+from packtrain.config.specs.kto import KtoConfig
 from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.dataset import Examples
 from packtrain.data.tokenize.chat_template import Template
@@ -19,6 +20,7 @@ from packtrain.training.hooks import NO_HOOKS
 from packtrain.training.methods import sft
 from packtrain.training.methods.distill import train_student
 from packtrain.training.methods.dpo import train_dpo
+from packtrain.training.methods.kto import train_kto
 from packtrain.training.methods.ppo import train_ppo
 from packtrain.training.methods.reward_model import train_reward
 from packtrain.training.methods.rollouts import PpoModels
@@ -53,7 +55,8 @@ def prepare(stage, model, folder):
     """Seven answers or pairs, in batches of three: so an epoch's last batch has work for only one rank."""
     pairs = [(0, 1)] * (stage in ("reward", "dpo"))
     answers = [[[7, n + 8, *range(3 * n)], [9 + n]][: 1 + len(pairs)] for n in range(7)]
-    tiny.write_examples(folder / "data", [Example([5 + n, 6], answers[n], pairs) for n in range(7)])
+    labels = [(n % 3 > 0,) if stage == "kto" else () for n in range(7)]
+    tiny.write_examples(folder / "data", [Example([5 + n, 6], answers[n], pairs, labels=labels[n]) for n in range(7)])
     if stage in ("ppo", "group"):
         tiny.disturb(Scorer.new(Backbone(model, "float32"), LORA, 0)).save(folder)
 
@@ -76,9 +79,13 @@ def train(stage, model, folder, hooks=NO_HOOKS, budget=None):
         )
         metrics, history = train_student(*roles, tiny.disturb(teacher), data, data, DistillConfig(**fit), 0, hooks)
     else:
-        kind, teach = {"reward": (Scorer, train_reward), "dpo": (Policy, train_dpo)}.get(stage, (Policy, sft.train_sft))
+        kind, teach, config = {
+            "reward": (Scorer, train_reward, FitConfig),
+            "dpo": (Policy, train_dpo, DpoConfig),
+            "kto": (Policy, train_kto, KtoConfig),
+        }.get(stage, (Policy, sft.train_sft, FitConfig))
         roles = [FullFinetunePolicy(backbone) if stage == "full" else kind.new(backbone, LORA, 0)]
-        metrics, history = teach(*roles, data, data, (DpoConfig if stage == "dpo" else FitConfig)(**fit), 0, hooks)
+        metrics, history = teach(*roles, data, data, config(**fit), 0, hooks)
     weights = [weight for role in roles for weight in role.parameters()]
     figures = [{key: value for key, value in each.items() if "second" not in key} for each in (metrics, *history.steps)]
     return [full_tensor(weight).tolist() for weight in weights], figures

@@ -23,7 +23,7 @@ def prompt_uploads(monkeypatch):
     monkeypatch.setattr(checkpointing._Saver, "step_done", lambda saver: (saver.wait(), step_done(saver)))
 
 
-@pytest.mark.parametrize("stage", ["sft", "reward", "ppo", "group", "dpo", "distill"])
+@pytest.mark.parametrize("stage", ["sft", "reward", "ppo", "group", "dpo", "kto", "distill"])
 def test_a_run_resumed_after_any_step_ends_bit_for_bit_as_an_undisturbed_one(stage, llama, tmp_path, prompt_uploads):
     prepare(stage, llama, tmp_path)
     expected = train(stage, llama, tmp_path, Hooks())

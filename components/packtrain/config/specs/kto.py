@@ -1,0 +1,37 @@
+"""Kahneman-Tversky optimization."""
+
+from dataclasses import dataclass
+
+from packtrain.config.keys import key
+from packtrain.config.sections import FitConfig
+from packtrain.config.specs.sft import MERGE_SFT
+from packtrain.config.step_spec import StepSpec
+
+
+@dataclass(frozen=True)
+class KtoConfig(FitConfig):
+    learning_rate: float = key(2e-5, gt=0)
+    beta: float = key(0.1, gt=0)
+    """Strength of the KL constraint to the SFT model (β)."""
+    desirable_weight: float | None = key(None, gt=0)
+    """Loss weight of a thumb up (λ_D). With `null`, the thumbs up together count for half, however many they are."""
+    undesirable_weight: float | None = key(None, gt=0)
+    """Loss weight of a thumb down (λ_U). With `null`, the thumbs down together count for half."""
+
+
+KTO = StepSpec(
+    name="kto",
+    about="Train the policy straight from thumbs up and down.",
+    config=KtoConfig,
+    pipeline="kto",
+    trainer="packtrain.training.methods.kto:train_kto",
+    data="reward",
+    feedback="thumbs",
+    starts_from=MERGE_SFT,
+    title="KTO",
+    unit="thumbs",
+    summary=(
+        "Its implicit reward ranks a thumb up over a thumb down in {accuracy:.1%} of {held_out_pairs:,} held-out pairs."
+    ).format_map,
+    charts={"loss": "KTO loss"},
+)

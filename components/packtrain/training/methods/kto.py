@@ -1,0 +1,68 @@
+"""Kahneman-Tversky optimization (Ethayarajh et al., 2024): learn from single answers with a thumb up or down."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from packtrain.config.specs.kto import KtoConfig
+from packtrain.data.dataset import Examples
+from packtrain.models.engine.packing import PackedBatch
+from packtrain.models.heads import Policy
+from packtrain.training.gradients import backpropagate
+from packtrain.training.hooks import NO_HOOKS, Hooks
+from packtrain.training.loop import Outcome
+from packtrain.training.methods.implicit_rewards import ImplicitRewards, sequence_logprobs, train_on_implicit_rewards
+from packtrain.training.methods.reward_model import labels_of
+from packtrain.training.state import History
+from packtrain.types import Example, Metrics
+
+
+def train_kto(
+    policy: Policy, data: Examples, held_out: Examples, config: KtoConfig, seed: int, hooks: Hooks = NO_HOOKS
+) -> tuple[Metrics, History]:
+    balanced = data.class_weights()
+    weights = (config.desirable_weight or balanced[0], config.undesirable_weight or balanced[1])
+    rewards = ImplicitRewards(policy, config.beta)
+    return train_on_implicit_rewards(rewards, partial(backward, rewards, weights), data, held_out, config, seed, hooks)
+
+
+def kto_loss(rewards: Tensor, labels: Tensor, reference_point: Tensor, weights: tuple[float, float]) -> Tensor:
+    """Give λ_D · (1 - sigmoid(r - z)) for a thumb up, and λ_U · (1 - sigmoid(z - r)) for a thumb down.
+
+    rewards, labels: [answers]. Both r and the reference point z are multiplied by β already.
+    """
+    gain = rewards - reference_point
+    return torch.where(labels, weights[0] * torch.sigmoid(-gain), weights[1] * torch.sigmoid(gain))
+
+
+def backward(rewards: ImplicitRewards, weights: tuple[float, float], examples: Sequence[Example]) -> Outcome:
+    """Set the gradient of the mean loss over all the thumbs."""
+    kl = estimate_kl(rewards.policy, examples)
+
+    def loss(batch: PackedBatch) -> Tensor:
+        return kto_loss(rewards(batch), labels_of(batch), rewards.beta * kl, weights)
+
+    thumbs = sum(example.size for example in examples)
+    return Outcome(thumbs, {"loss": backpropagate(rewards.policy, examples, loss, thumbs), "kl": kl})
+
+
+@torch.no_grad()
+def estimate_kl(policy: Policy, examples: Sequence[Example]) -> Tensor:
+    """Estimate KL(policy ‖ reference) as the paper does: on each prompt with another prompt's answers, and at least 0.
+
+    It is taken over the global batch, so it does not depend on micro-batches or ranks.
+    """
+    backbone = policy.backbone
+    if len(examples) < 2:
+        return torch.zeros((), device=backbone.device)
+    mismatched = [
+        Example(own.prompt, [answer[: backbone.context_length - len(own.prompt)] for answer in other.answers])
+        for own, other in zip(examples, [*examples[1:], examples[0]], strict=True)
+    ]
+
+    def log_ratios(batch: PackedBatch) -> Tensor:
+        return sequence_logprobs(policy, batch) - sequence_logprobs(Policy(backbone), batch)
+
+    return backbone.map_batches(log_ratios, mismatched).mean().clamp(min=0)

@@ -1,0 +1,1790 @@
+# PIPELINE DEFINITION
+# Name: packtrain-kto
+# Description: Train with packtrain: prepare, sft, merge-sft, judge, kto, merge-kto, evaluate, promote.
+# Inputs:
+#    data: str [Default: '']
+#    image: str [Default: 'packtrain:0.1.0']
+#    model: str [Default: '']
+#    name: str [Default: '']
+#    recipe: str [Default: 'kto']
+#    resources: str [Default: '']
+#    settings: str [Default: '']
+#    store: str
+#    until: str [Default: '']
+components:
+  comp-check-image:
+    executorLabel: exec-check-image
+    inputDefinitions:
+      parameters:
+        service_account:
+          defaultValue: ''
+          description: If given, the account of the run's later pods. `schedule` needs
+            it before KFP 2.17.
+          isOptional: true
+          parameterType: STRING
+  comp-evaluate:
+    executorLabel: exec-evaluate
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+  comp-judge:
+    executorLabel: exec-judge
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: judge
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+  comp-kto:
+    executorLabel: exec-kto
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: kto
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+  comp-merge-kto:
+    executorLabel: exec-merge-kto
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: merge-sft
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+  comp-merge-sft:
+    executorLabel: exec-merge-sft
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: merge-sft
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+  comp-not-promoted:
+    executorLabel: exec-not-promoted
+    inputDefinitions:
+      parameters:
+        reason:
+          description: From `promote`.
+          parameterType: STRING
+        verdict:
+          description: From `promote`.
+          parameterType: STRING
+  comp-plan:
+    executorLabel: exec-plan
+    inputDefinitions:
+      parameters:
+        data:
+          description: 'A file, folder or glob, or several as [URI, URI]. Empty: the
+            recipe''s.'
+          parameterType: STRING
+        model:
+          defaultValue: ''
+          description: 'A hub name or a URI. Empty: the recipe''s.'
+          isOptional: true
+          parameterType: STRING
+        name:
+          defaultValue: ''
+          description: 'The name that the model is registered under. Empty: the recipe''s.'
+          isOptional: true
+          parameterType: STRING
+        pipeline:
+          defaultValue: ''
+          description: If given, the recipe must be for this pipeline.
+          isOptional: true
+          parameterType: STRING
+        recipe:
+          defaultValue: stackllama
+          description: A built-in name, or the URI of a YAML file.
+          isOptional: true
+          parameterType: STRING
+        resources:
+          defaultValue: ''
+          description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8'
+          isOptional: true
+          parameterType: STRING
+        run:
+          defaultValue: ''
+          description: 'The name of the run''s folder in the store. Empty: the time.'
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: ''
+          description: 'Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2'
+          isOptional: true
+          parameterType: STRING
+        skip_unchanged:
+          defaultValue: true
+          description: With `pipeline`, do all the steps here when nothing has changed,
+            and give an empty output.
+          isOptional: true
+          parameterType: BOOLEAN
+        store:
+          description: Where artifacts, reports and model versions are kept.
+          parameterType: STRING
+        until:
+          defaultValue: ''
+          description: 'Only this step and those that it needs. Empty: all.'
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        Output:
+          parameterType: STRING
+  comp-prepare:
+    executorLabel: exec-prepare
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: prepare
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+  comp-promote:
+    executorLabel: exec-promote
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        reason:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+        verdict:
+          parameterType: STRING
+  comp-promoted:
+    executorLabel: exec-promoted
+    inputDefinitions:
+      parameters:
+        reason:
+          description: From `promote`.
+          parameterType: STRING
+        verdict:
+          description: From `promote`.
+          parameterType: STRING
+  comp-sft:
+    executorLabel: exec-sft
+    inputDefinitions:
+      parameters:
+        plan:
+          description: The output of `plan`.
+          parameterType: STRING
+        step:
+          defaultValue: sft
+          description: The step's name.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        plan:
+          parameterType: STRING
+        uri:
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-check-image:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - check_image
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef check_image(service_account: str = \"\") -> None:\n    \"\"\"\
+          Fail the run if packtrain's image has not started within the cluster file's\
+          \ `pull_minutes`. Before `plan`.\n\n    Args:\n        service_account:\
+          \ If given, the account of the run's later pods. `schedule` needs it before\
+          \ KFP 2.17.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n   \
+          \ pod.check_image(service_account)\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-evaluate:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - evaluate
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef evaluate(plan: str, metrics: Output[Metrics], report: Output[HTML])\
+          \ -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n):\n\
+          \    \"\"\"Compare the new model with its baseline, and write the report.\
+          \ After the last merge and `judge`.\n\n    Args:\n        plan: The output\
+          \ of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n  \
+          \  return pod.step(\"evaluate\", plan).show(metrics, report), plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-judge:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - run_step
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-kto:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - run_step
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-merge-kto:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - run_step
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-merge-sft:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - run_step
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-not-promoted:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - show_verdict
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef show_verdict(verdict: str, reason: str) -> None:\n    \"\"\"\
+          Put the verdict into the run's graph: the ready pipelines end in two of\
+          \ these, of which one runs.\n\n    Args:\n        verdict: From `promote`.\n\
+          \        reason: From `promote`.\n    \"\"\"\n    print(f\"{verdict}: {reason}\"\
+          )\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-plan:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - plan
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef plan(\n    data: str,\n    store: str,\n    recipe: str = \"\
+          stackllama\",\n    model: str = \"\",\n    name: str = \"\",\n    settings:\
+          \ str = \"\",\n    until: str = \"\",\n    run: str = \"\",\n    pipeline:\
+          \ str = \"\",\n    skip_unchanged: bool = True,\n    resources: str = \"\
+          \",\n) -> str:\n    \"\"\"Pin the model, the data and the baseline, and\
+          \ refuse bad input. Its output is the other steps' `plan`.\n\n    Args:\n\
+          \        data: A file, folder or glob, or several as [URI, URI]. Empty:\
+          \ the recipe's.\n        store: Where artifacts, reports and model versions\
+          \ are kept.\n        recipe: A built-in name, or the URI of a YAML file.\n\
+          \        model: A hub name or a URI. Empty: the recipe's.\n        name:\
+          \ The name that the model is registered under. Empty: the recipe's.\n  \
+          \      settings: Recipe keys to change, as in: ppo.kl=0.1 sft.epochs=2\n\
+          \        until: Only this step and those that it needs. Empty: all.\n  \
+          \      run: The name of the run's folder in the store. Empty: the time.\n\
+          \        pipeline: If given, the recipe must be for this pipeline.\n   \
+          \     skip_unchanged: With `pipeline`, do all the steps here when nothing\
+          \ has changed, and give an empty output.\n        resources: Changes to\
+          \ the cluster file's pools and steps, as in: pools.gpu.gpus=8\n    \"\"\"\
+          \n    from packtrain_pipelines import pod\n\n    form = {\"data\": data,\
+          \ \"store\": store, \"recipe\": recipe, \"model\": model, \"name\": name}\n\
+          \    return pod.plan(\n        form | {\"settings\": settings, \"until\"\
+          : until, \"resources\": resources}, run, pipeline, skip_unchanged\n    )\n\
+          \n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-prepare:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - run_step
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-promote:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - promote
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef promote(plan: str, metrics: Output[Metrics]) -> NamedTuple(\n\
+          \    \"Outputs\", [(\"uri\", str), (\"plan\", str), (\"verdict\", str),\
+          \ (\"reason\", str)]\n):\n    \"\"\"Make the new model the current version,\
+          \ if it passed the gate. After `evaluate`.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n    \"\"\"\n    from packtrain_pipelines import pod\n\
+          \n    outputs = pod.step(\"promote\", plan)\n    return outputs.show(metrics),\
+          \ plan, outputs.verdict, outputs.reason\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJjcHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-promoted:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - show_verdict
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef show_verdict(verdict: str, reason: str) -> None:\n    \"\"\"\
+          Put the verdict into the run's graph: the ready pipelines end in two of\
+          \ these, of which one runs.\n\n    Args:\n        verdict: From `promote`.\n\
+          \        reason: From `promote`.\n    \"\"\"\n    print(f\"{verdict}: {reason}\"\
+          )\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+    exec-sft:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - run_step
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
+          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
+          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
+          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
+          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
+          \ plan\n\n"
+        env:
+        - name: PACKTRAIN_SCRATCH
+          value: /scratch
+        - name: PACKTRAIN_JOB
+          value: base64:eyJwb29sX25hbWUiOiJncHUiLCJwb29sX2tleXMiOnt9LCJyZXRyaWVzIjoxMCwiZGVhZGxpbmVfc2Vjb25kcyI6NTE4NDAwfQ==
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.05
+          memoryLimit: 1.073741824
+          memoryRequest: 1.073741824
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 50m
+          resourceMemoryLimit: 1Gi
+          resourceMemoryRequest: 1Gi
+pipelineInfo:
+  description: 'Train with packtrain: prepare, sft, merge-sft, judge, kto, merge-kto,
+    evaluate, promote.'
+  name: packtrain-kto
+root:
+  dag:
+    tasks:
+      check-image:
+        cachingOptions: {}
+        componentRef:
+          name: comp-check-image
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 600s
+          maxRetryCount: 2
+        taskInfo:
+          name: check-image
+      evaluate:
+        cachingOptions: {}
+        componentRef:
+          name: comp-evaluate
+        dependentTasks:
+        - judge
+        - merge-kto
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: judge
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: evaluate
+      judge:
+        cachingOptions: {}
+        componentRef:
+          name: comp-judge
+        dependentTasks:
+        - prepare
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: prepare
+            step:
+              runtimeValue:
+                constant: judge
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: judge
+      kto:
+        cachingOptions: {}
+        componentRef:
+          name: comp-kto
+        dependentTasks:
+        - merge-sft
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: merge-sft
+            step:
+              runtimeValue:
+                constant: kto
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: kto
+      merge-kto:
+        cachingOptions: {}
+        componentRef:
+          name: comp-merge-kto
+        dependentTasks:
+        - kto
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: kto
+            step:
+              runtimeValue:
+                constant: merge-kto
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: merge-kto
+      merge-sft:
+        cachingOptions: {}
+        componentRef:
+          name: comp-merge-sft
+        dependentTasks:
+        - sft
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: sft
+            step:
+              runtimeValue:
+                constant: merge-sft
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: merge-sft
+      not-promoted:
+        cachingOptions: {}
+        componentRef:
+          name: comp-not-promoted
+        dependentTasks:
+        - promote
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            reason:
+              taskOutputParameter:
+                outputParameterKey: reason
+                producerTask: promote
+            verdict:
+              taskOutputParameter:
+                outputParameterKey: verdict
+                producerTask: promote
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: not-promoted
+        triggerPolicy:
+          condition: inputs.parameter_values['verdict'] != 'promoted' && inputs.parameter_values['verdict']
+            != ''
+      plan:
+        cachingOptions: {}
+        componentRef:
+          name: comp-plan
+        dependentTasks:
+        - check-image
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            data:
+              componentInputParameter: data
+            model:
+              componentInputParameter: model
+            name:
+              componentInputParameter: name
+            pipeline:
+              runtimeValue:
+                constant: kto
+            pipelinechannel--image:
+              componentInputParameter: image
+            recipe:
+              componentInputParameter: recipe
+            resources:
+              componentInputParameter: resources
+            run:
+              runtimeValue:
+                constant: '{{$.pipeline_job_uuid}}'
+            settings:
+              componentInputParameter: settings
+            skip_unchanged:
+              runtimeValue:
+                constant: false
+            store:
+              componentInputParameter: store
+            until:
+              componentInputParameter: until
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: plan
+      prepare:
+        cachingOptions: {}
+        componentRef:
+          name: comp-prepare
+        dependentTasks:
+        - plan
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: plan
+            step:
+              runtimeValue:
+                constant: prepare
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: prepare
+      promote:
+        cachingOptions: {}
+        componentRef:
+          name: comp-promote
+        dependentTasks:
+        - evaluate
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: evaluate
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: promote
+      promoted:
+        cachingOptions: {}
+        componentRef:
+          name: comp-promoted
+        dependentTasks:
+        - promote
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            reason:
+              taskOutputParameter:
+                outputParameterKey: reason
+                producerTask: promote
+            verdict:
+              taskOutputParameter:
+                outputParameterKey: verdict
+                producerTask: promote
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: promoted
+        triggerPolicy:
+          condition: inputs.parameter_values['verdict'] == 'promoted'
+      sft:
+        cachingOptions: {}
+        componentRef:
+          name: comp-sft
+        dependentTasks:
+        - prepare
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            plan:
+              taskOutputParameter:
+                outputParameterKey: plan
+                producerTask: prepare
+            step:
+              runtimeValue:
+                constant: sft
+        retryPolicy:
+          backoffDuration: 0s
+          backoffFactor: 2.0
+          backoffMaxDuration: 518400s
+          maxRetryCount: 10
+        taskInfo:
+          name: sft
+  inputDefinitions:
+    parameters:
+      data:
+        defaultValue: ''
+        description: 'A file, folder or glob in object storage, as in s3://bucket/pairs.jsonl.
+          Several: [URI, URI]. Empty: the recipe''s.'
+        isOptional: true
+        parameterType: STRING
+      image:
+        defaultValue: packtrain:0.1.0
+        description: The packtrain image that the steps run in. It must be of the
+          version that compiled this pipeline.
+        isOptional: true
+        parameterType: STRING
+      model:
+        defaultValue: ''
+        description: 'The base model: a hub name or a URI. Empty: the recipe''s.'
+        isOptional: true
+        parameterType: STRING
+      name:
+        defaultValue: ''
+        description: 'The name that the model is registered under. Empty: the recipe''s.'
+        isOptional: true
+        parameterType: STRING
+      recipe:
+        defaultValue: kto
+        description: 'What to train: a built-in name, or the URI of a YAML file.'
+        isOptional: true
+        parameterType: STRING
+      resources:
+        defaultValue: ''
+        description: 'Changes to the cluster file''s pools and steps, as in: pools.gpu.gpus=8
+          steps.ppo.memory=200Gi'
+        isOptional: true
+        parameterType: STRING
+      settings:
+        defaultValue: ''
+        description: 'Recipe keys to change, with spaces between, as in: ppo.kl=0.1
+          sft.epochs=2'
+        isOptional: true
+        parameterType: STRING
+      store:
+        description: Where artifacts, reports and model versions are kept, as in s3://bucket/packtrain.
+        parameterType: STRING
+      until:
+        defaultValue: ''
+        description: 'Only this step and those that it needs. Empty: all.'
+        isOptional: true
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2
+---
+platforms:
+  kubernetes:
+    deploymentSpec:
+      executors:
+        exec-check-image:
+          activeDeadlineSeconds: '600'
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-evaluate:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-judge:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-kto:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-merge-kto:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-merge-sft:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-not-promoted:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-plan:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-prepare:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-promote:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-promoted:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
+        exec-sft:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          - mountPath: /scratch
+            sizeLimit: 1Gi
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: PACKTRAIN_POD
+          - fieldPath: metadata.namespace
+            name: PACKTRAIN_NAMESPACE
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: PACKTRAIN_ENV_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: PACKTRAIN_ENV_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: PACKTRAIN_ENV_AWS_SESSION_TOKEN
+              secretKey: AWS_SESSION_TOKEN
+            - envVar: PACKTRAIN_ENV_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            - envVar: PACKTRAIN_ENV_AWS_REGION
+              secretKey: AWS_REGION
+            - envVar: PACKTRAIN_ENV_AWS_DEFAULT_REGION
+              secretKey: AWS_DEFAULT_REGION
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: PACKTRAIN_WEBHOOK
+              secretKey: PACKTRAIN_WEBHOOK
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_USERNAME
+              secretKey: MLFLOW_TRACKING_USERNAME
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_PASSWORD
+              secretKey: MLFLOW_TRACKING_PASSWORD
+            - envVar: PACKTRAIN_ENV_MLFLOW_TRACKING_TOKEN
+              secretKey: MLFLOW_TRACKING_TOKEN
+            - envVar: WANDB_API_KEY
+              secretKey: WANDB_API_KEY
+            - envVar: WANDB_BASE_URL
+              secretKey: WANDB_BASE_URL
+            - envVar: WANDB_ENTITY
+              secretKey: WANDB_ENTITY
+            optional: true
+            secretName: packtrain
+            secretNameParameter:
+              runtimeValue:
+                constant: packtrain
