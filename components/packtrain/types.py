@@ -21,7 +21,7 @@ def ask(text: str) -> Prompt:
 
 
 def under(system: str | None, prompt: Prompt) -> Prompt:
-    """A prompt that has a system prompt of its own keeps it."""
+    """Put a prompt under a system prompt, unless it has its own."""
     if system and system.strip() and prompt[0].role != "system":
         return (Turn("system", system.strip()), *prompt)
     return prompt
@@ -52,13 +52,13 @@ class Example:
         return len(self.pairs) or len(self.answers)
 
     def part(self, start: int, stop: int) -> "Example":
-        """The same prompt with a range of what `size` counts."""
+        """Take a range of what `size` counts, with the same prompt."""
         if self.pairs:
             return self.with_pairs(self.pairs[start:stop])
         return Example(self.prompt, self.answers[start:stop], (), self.masked_spans, self.labels[start:stop])
 
     def continued_by(self, later: "Example") -> "Example | None":
-        """Both as one, if the later one's prompt begins with all of this one, which is then computed only once."""
+        """Join a later example whose prompt begins with all of this one, which is then computed only once."""
         if self.pairs or self.labels or later.pairs or len(self.answers) != 1 or len(later.answers) != 1:
             return None
         so_far = len(self.prompt) + len(self.answers[0])
@@ -70,7 +70,7 @@ class Example:
         )
 
     def with_pairs(self, pairs: Sequence[Pair]) -> "Example":
-        """The same prompt with these pairs, and only the answers that they need."""
+        """Keep these pairs, and only the answers that they need."""
         needed = sorted({index for pair in pairs for index in pair})
         moved = {old: new for new, old in enumerate(needed)}
         return Example(

@@ -21,7 +21,7 @@ from packtrain.store.location import Location
 def run_locally(
     load: Callable[[], Recipe], store: Location, until: str | None, summary: Summary, processes: int = 1
 ) -> Recipe:
-    """Fills in `summary` as it goes, so that after a failure it tells how far the run came."""
+    """Run the steps, and fill in `summary` on the way, so that after a failure it tells how far the run came."""
     recipe = None
     try:
         recipe = load()  # in here, so that the webhook hears of a bad recipe too
@@ -39,7 +39,7 @@ def run_locally(
 
 
 def _cause(error: BaseException) -> str:
-    """It goes to the webhook, so never in the words of an error that is not ours."""
+    """Describe an error for the webhook, never in the words of one that is not ours."""
     if isinstance(error, Failure | OSError):
         return str(as_failure(error))
     return (

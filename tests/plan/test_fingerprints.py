@@ -77,7 +77,7 @@ def other_number(value):
 
 @pytest.mark.parametrize("key", sorted(KEYS.keys() - {"format_version"}))
 def test_a_key_moves_a_fingerprint_unless_it_is_marked(fingerprints, key):
-    base = (f"pipeline={pipeline_of(key)}", "distill.layers=[0]", *CONDITIONS.get(key, ()))
+    base = (f"pipeline={pipeline_of(key)}", "distill.layers=[0]", "evaluate.max_new_tokens=8", *CONDITIONS.get(key, ()))
     value = OTHER_VALUE.get(key) or other_number(fingerprints.recipe(*base).flat()[key])
     moved = fingerprints(*base) != fingerprints(*base, f"{key}={value}")
     assert moved == KEYS[key].metadata.get("affects_result", True)

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from packtrain.plan.graph import steps_of
 from packtrain.plan.schema import Plan
 from packtrain.runtime.execute import figures, make
-from packtrain.runtime.worker import Ranks
+from packtrain.runtime.worker import TorchrunGroup
 from packtrain.store.location import Location
 from tests import plain, runs
 from tests.rank_group import RankGroup
@@ -36,7 +36,7 @@ def test_a_whole_run_on_two_nodes_learns_as_one_process_does(tiny_recipe, undist
         def make_it_on_ranks(step):
             if step in on_gpus:
                 (file,) = Location.of(bucket).glob("/runs/*/plan.json")
-                results[step], same = two.run(make, Plan.of_run(file.parent), step, Ranks())
+                results[step], same = two.run(make, Plan.of_run(file.parent), step, TorchrunGroup())
                 assert results[step] == same
 
         summary = runs.run(tiny_recipe, bucket, before=make_it_on_ranks)

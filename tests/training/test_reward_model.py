@@ -111,7 +111,7 @@ def test_it_learns_a_planted_preference_and_centres_the_preferred_answers(llama,
 def test_a_weak_models_scores_are_not_stretched(llama):
     scorer = new_scorer(llama)
     weight = scorer.head.weight.clone()
-    reward_model.standardise(scorer, torch.tensor([[0.3, 0.1], [0.1, 0.2]]))
+    reward_model.standardize(scorer, torch.tensor([[0.3, 0.1], [0.1, 0.2]]))
     assert torch.equal(scorer.head.weight, weight)
     assert scorer.head.bias.item() == pytest.approx(-0.2)
 

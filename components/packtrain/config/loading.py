@@ -46,7 +46,7 @@ def dump_recipe(recipe: Recipe) -> bytes:
 
 
 def _assign(document: dict[str, Any], dotted: str, value: Any) -> None:
-    """A mapping is merged into its section, so `--set ppo={kl: 0}` keeps the rest of `ppo`."""
+    """Set a key. A mapping is merged into its section, so `--set ppo={kl: 0}` keeps the rest of `ppo`."""
     key, _, rest = dotted.partition(".")
     if rest:
         value = {rest: value}
@@ -85,6 +85,6 @@ def _resolve_paths(document: dict[str, Any], folder: str) -> None:
 
 
 def _update_text(section: Any, key: str, update: Callable[[str], Any]) -> None:
-    """Anything that is not text in a mapping is left for validation to describe."""
+    """Update a key whose value is text. Anything else is left for validation to describe."""
     if isinstance(section, dict) and isinstance(section.get(key), str):
         section[key] = update(section[key])

@@ -57,13 +57,13 @@ def dump_yaml(value: object) -> str:
 
 
 def yaml_line(value: object) -> str:
-    """The value on one line, as it would be typed."""
+    """Write a value on one line, as it would be typed."""
     options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "default_flow_style": True, "width": 1 << 30}
     return str(yaml.dump([value], Dumper=_Dumper, **options)).strip()[1:-1]
 
 
 def explain(error: ValidationError, subject: str, known_keys: Iterable[str]) -> str:
-    """The first problem, in one sentence. `known_keys` are dotted, with no list positions."""
+    """Describe the first problem in one sentence. `known_keys` are dotted, with no list positions."""
     problems = error.errors()
     for problem in problems:  # first, since a misspelt key also makes the right one missing
         if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden", "invalid_key"):
@@ -89,5 +89,5 @@ def explain(error: ValidationError, subject: str, known_keys: Iterable[str]) -> 
 
 
 def listed(value: Any) -> list[Any]:
-    """A list of one may be typed without its brackets."""
+    """Wrap a single value in a list, since a list of one may be typed without its brackets."""
     return value if isinstance(value, list) else [] if value is None else [value]

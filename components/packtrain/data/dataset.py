@@ -49,7 +49,11 @@ class ShardWriter:
     def __init__(self, folder: Path, files: ExitStack) -> None:
         """`files` closes it."""
         folder.mkdir(exist_ok=True)
-        self._folder, self._files, self._number, self._offset, self.size = folder, files, 0, 0, 0
+        self._folder = folder
+        self._files = files
+        self._number = 0
+        self._offset = 0
+        self.size = 0
         self._index = files.enter_context((folder / INDEX).open("wb"))
         self._shard = files.enter_context(_shard(folder, 0).open("wb"))
 
@@ -69,7 +73,8 @@ class _Shards:
     """Read an item at a time and not mapped, since mapped pages would count as the process's memory."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._length = folder, (folder / INDEX).stat().st_size // _ENTRY.size
+        self._folder = folder
+        self._length = (folder / INDEX).stat().st_size // _ENTRY.size
 
     def __len__(self) -> int:
         return self._length
@@ -108,7 +113,7 @@ class Examples(_Shards):
         return self._entry(len(self) - 1)[-1] if len(self) else 0
 
     def first(self, size: int) -> list[Example]:
-        """Examples from the start, up to a total `size`."""
+        """Give examples from the start, up to a total `size`."""
         return next(_batched((self[index] for index in range(len(self))), size))
 
     def first_pairs(self, count: int) -> list[Example]:
@@ -125,23 +130,24 @@ class Examples(_Shards):
         return 0.5 / share_up, 0.5 / (1 - share_up)
 
     def batches(self, size: int, seed: int) -> Iterator[list[Example]]:
-        """Epoch after epoch, each in a new order. An epoch's last batch may be short."""
+        """Yield batches epoch after epoch, each in a new order. An epoch's last batch may be short."""
         for epoch in count():
             yield from _batched((self[index] for index in shuffled(len(self), seed, epoch)), size)
 
 
 def shuffled(length: int, seed: int, epoch: int) -> Iterator[int]:
-    """Each index once, in bounded memory: every n-th item of all the shards is shuffled at a time.
+    """Yield each index once, in bounded memory: every n-th item of all the shards is shuffled at a time.
 
     Items lie in the order of a hash, so every n-th is a fair sample of all the sources.
     """
-    generator, stride = np.random.default_rng([seed, epoch]), -(-length // SHUFFLED_AT_ONCE)
+    generator = np.random.default_rng([seed, epoch])
+    stride = -(-length // SHUFFLED_AT_ONCE)
     for start in generator.permutation(stride):
         yield from generator.permutation(np.arange(start, length, stride)).tolist()
 
 
 def _batched(examples: Iterable[Example], size: int) -> Iterator[list[Example]]:
-    """An example stays whole unless it lies across the end of a batch."""
+    """Group examples into batches, splitting one only if it lies across the end of a batch."""
     batch: list[Example] = []
     room = size
     for example in examples:

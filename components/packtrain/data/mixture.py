@@ -76,7 +76,8 @@ class Mixture:
         self, part: MergedRecord, group: PromptGroup, share_key: bytes, splits: dict[Split, Assigned]
     ) -> str | None:
         """Return the reason, if the part is left out."""
-        record, uses = part.record, self._implied_uses[part.uses]
+        record = part.record
+        uses = self._implied_uses[part.uses]
         kind = "question" if isinstance(record, Question) else "part of a document"
         held_out = part.uses == TEST_SET or is_held_out(record.key)
         if part.uses != TEST_SET and "evaluate" in group.reserved_for:
@@ -102,7 +103,7 @@ class Mixture:
         return None if times else f"{kind} left out by `weight`"
 
     def _is_a_new_trial(self, group: PromptGroup, record: Record) -> bool:
-        """The gate's interval takes prompts as independent, which the turns of one conversation are not."""
+        """Admit one turn of each conversation, since the gate's interval takes prompts as independent."""
         last, self._last_tested = self._last_tested, group.conversation + record.key
         return last != self._last_tested
 

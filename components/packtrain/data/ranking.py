@@ -30,7 +30,7 @@ def add_pairs(question: Question, scores: Mapping[str, float]) -> int:
 
 
 def settle(versions: Sequence[Question], feeds_sft: Sequence[bool]) -> int:
-    """Once a prompt has all its rows, as sources of different `use` give it. Returns the pairs left out.
+    """Turn the ratings of one prompt, as sources of different `use` give it, into pairs. Return how many are left out.
 
     What one of SFT's sources rejects is imitated from none. The others have no say, or they would change the SFT model.
     """
@@ -46,8 +46,9 @@ def settle(versions: Sequence[Question], feeds_sft: Sequence[bool]) -> int:
 
 
 def _settle_ratings(question: Question) -> tuple[set[str], int]:
-    """Returns the answers that are rated too low to imitate, and the pairs left out."""
-    poor, left_out = set[str](), 0
+    """Return the answers that are rated too low to imitate, and the number of pairs left out."""
+    poor = set[str]()
+    left_out = 0
     margins = _means(question, lambda rating: rating.value - rating.least)
     for kind, scores in _means(question, lambda rating: rating.value).items():
         left_out += add_pairs(question, scores)

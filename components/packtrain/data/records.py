@@ -67,7 +67,7 @@ Record = Question | Passage
 
 
 def split_key(text: str) -> bytes:
-    """The same however it is typed. It takes no seed, so that no later run trains on an earlier run's test set."""
+    """Hash text however it is typed. It takes no seed, so that no later run trains on an earlier run's test set."""
     words = unicodedata.normalize("NFKC", text).casefold().split()
     return hashlib.sha256(" ".join(words).encode()).digest()
 

@@ -37,7 +37,7 @@ def unit_of(stage: Stage, feedback: Feedback) -> str:
 
 
 def stages_named(use: Collection[str]) -> Uses:
-    """A method that learns from `reward`'s data has no source of prompts, so its own also feed evaluation."""
+    """Map a source's `use` to stages. A method on `reward`'s data has no prompts but those, so they feed `ppo` too."""
     stages = {SPECS[name].data for name in use}
     if any(SPECS[name].pipeline and SPECS[name].data == "reward" for name in use):
         stages.add("ppo")
@@ -49,12 +49,12 @@ def is_held_out(key: bytes) -> bool:
 
 
 def copies(key: bytes, weight: float) -> int:
-    """A weight's fraction picks the same questions in every run."""
+    """Count a question's copies in an epoch. A weight's fraction picks the same questions in every run."""
     return int(weight) + (_draw(key, 3) < weight % 1)
 
 
 def implied_uses(sources: Iterable[Uses], stages: Collection[Stage]) -> dict[Uses, Uses]:
-    """What each really feeds, of the `stages` that the pipeline has. `judge` is among them only if it is trained.
+    """Work out which of the pipeline's `stages` each source feeds. `judge` is among them only if it is trained.
 
     Without sources of their own, the judge shares `reward`'s data and evaluation holds out `ppo`'s.
     """
@@ -69,7 +69,7 @@ def implied_uses(sources: Iterable[Uses], stages: Collection[Stage]) -> dict[Use
 
 
 def places(record: Record, uses: Collection[Stage], share_key: bytes, feedback: Feedback) -> Iterator[Split]:
-    """`share_key` divides a prompt between the stages. It is one for all the sources that have the prompt."""
+    """Choose the splits of a record. `share_key` is the same in all the sources that have its prompt."""
     usable = [stage for stage in uses if _can_feed(record, stage, feedback)]
     if is_held_out(record.key):
         yield from (Split(stage, held_out=True) for stage in usable if stage != "ppo")
@@ -89,7 +89,7 @@ def _can_feed(record: Record, stage: Stage, feedback: Feedback) -> bool:
 
 
 def _learner(key: bytes, usable: list[Stage]) -> Stage | None:
-    """The one stage that learns from this question's answers."""
+    """Choose the one stage that learns from this question's answers."""
     ranked = "reward" in usable or "judge" in usable
     if "sft" in usable and (not ranked or _draw(key, 1) < SFT_SHARE):
         return "sft"
@@ -99,5 +99,5 @@ def _learner(key: bytes, usable: list[Stage]) -> Stage | None:
 
 
 def _draw(key: bytes, which: int) -> float:
-    """Independent numbers in [0, 1), from different bytes of the key."""
+    """Draw independent numbers in [0, 1) from different bytes of the key."""
     return int.from_bytes(key[6 * which : 6 * which + 6]) / 2**48

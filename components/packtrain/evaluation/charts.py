@@ -22,7 +22,7 @@ class Chart(NamedTuple):
 
 
 def line_chart(title: str, values: Sequence[float]) -> Chart:
-    """One value for each step. A long run is averaged in windows, which keeps the page small."""
+    """Plot one value for each step. A long run is averaged in windows, which keeps the page small."""
     stride = math.ceil(len(values) / MAX_POINTS)
     windows = [range(start, min(start + stride, len(values))) for start in range(0, len(values), stride)]
     means = [(fmean(window) + 1, round(fmean(values[index] for index in window), 4)) for window in windows]
@@ -43,7 +43,7 @@ def line_chart(title: str, values: Sequence[float]) -> Chart:
 
 
 def _round_levels(low: float, high: float) -> list[float]:
-    """A few round numbers that cover the range."""
+    """Choose a few round numbers that cover the range."""
     if low == high:
         low, high = low - 1, high + 1
     power = 10 ** math.floor(math.log10((high - low) / 4))

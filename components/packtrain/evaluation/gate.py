@@ -41,7 +41,7 @@ class Verdict:
 
 
 def decide(comparison: Comparison, judge_accuracy: Interval | None, earlier: Comparison | None = None) -> Verdict:
-    """`judge_accuracy` is that of a trained judge. A ready classifier is taken on trust.
+    """Run the gate's checks. `judge_accuracy` is that of a trained judge: a pretrained one is taken on trust.
 
     `earlier` has the same answers under the judge that passed the baseline, which this run's data cannot have misled.
     """
@@ -96,7 +96,8 @@ def _wins_beyond_length(comparison: Comparison) -> Check:
 
 
 def _wins(comparison: Comparison) -> Check:
-    rate, prompts = comparison.win_rate, len(comparison.prompts)
+    rate = comparison.win_rate
+    prompts = len(comparison.prompts)
     if comparison.identical:
         return Check("Win rate", False, f"The model equals its baseline: all {prompts} answers are the same.")
     figures = f"on {prompts:,} prompts its win rate is {_with_interval(rate)}"

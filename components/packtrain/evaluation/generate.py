@@ -1,4 +1,4 @@
-"""Asking a saved model questions."""
+"""GenerationOptions a saved model questions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ WEIGHTS_SHARE = 0.8  # of the device's memory, at most
 
 
 @dataclass(frozen=True)
-class Asking:
+class GenerationOptions:
     sampling: SamplingConfig
     precision: Precision = "auto"
     seed: int = 0
@@ -45,28 +45,30 @@ def quantization_to_fit(
 
 
 def answer_prompts(
-    folder: Path, prompts: Sequence[Prompt], asking: Asking, template_name: TemplateName = "auto"
+    folder: Path, prompts: Sequence[Prompt], generation: GenerationOptions, template_name: TemplateName = "auto"
 ) -> list[Answer]:
-    """By default the model is prompted with its own template. Given one seed, equal models give equal answers."""
-    backbone, template = Backbone(folder, asking.precision, asking.quantization), Template.load(folder, template_name)
-    prompt_ids, sampling = [template.prompt_ids(prompt) for prompt in prompts], asking.sampling
+    """Sample answers, by default with the model's own template. Given one seed, equal models give equal answers."""
+    backbone = Backbone(folder, generation.precision, generation.quantization)
+    template = Template.load(folder, template_name)
+    prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
+    sampling = generation.sampling
     longest = max(map(len, prompt_ids))
     if longest + sampling.max_new_tokens > backbone.context_length:
         raise BadInput(
             f"A prompt of {longest} tokens and {sampling.max_new_tokens} new ones pass the window of "
             f"{backbone.context_length} of the model in {folder}: ask for fewer, or shorten the prompt."
         )
-    with progress("answering", len(prompts) * asking.copies) as advance:
+    with progress("answering", len(prompts) * generation.copies) as advance:
         told = partial(advance, collectives.world_size(), "")
         samples = generate(
             Policy(backbone),
             prompt_ids,
             sampling,
             template.end_ids,
-            [asking.seed],
+            [generation.seed],
             told,
-            asking.copies,
-            asking.batch_size,
+            generation.copies,
+            generation.batch_size,
         )
     return [Answer(_text(template, sample), len(sample.ids), sample.finished) for sample in samples]
 
@@ -74,7 +76,7 @@ def answer_prompts(
 def best_of_each(
     prompts: Sequence[Prompt], answers: Sequence[Answer], reward: Reward, unfinished_penalty: float
 ) -> list[Answer]:
-    """`answers` are as many for each prompt, and are scored as PPO would score them."""
+    """Pick each prompt's best answer, scored as PPO would score it."""
     count = len(answers) // len(prompts)
     scores = score_all(reward, [prompt for prompt in prompts for _ in range(count)], [each.text for each in answers])
 
@@ -85,6 +87,6 @@ def best_of_each(
 
 
 def _text(template: Template, sample: Completion) -> str:
-    """The limit may fall among the bytes of one character."""
+    """Decode a sample, whose limit may fall among the bytes of one character."""
     text = template.decode(sample.ids)
     return text if sample.finished else text.rstrip("\N{REPLACEMENT CHARACTER}")

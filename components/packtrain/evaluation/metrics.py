@@ -121,7 +121,8 @@ class Comparison:
             column - lengths @ np.linalg.lstsq(lengths, column)[0]
             for column in (np.array(self.margins), np.ones(len(new)))
         )
-        evidence, freedom = float(constant @ constant), len(new) - 3
+        evidence = float(constant @ constant)
+        freedom = len(new) - 3
         if evidence < 1e-9 or freedom < 1:  # length and quality cannot be told apart
             return False
         lead = float(constant @ margins) / evidence
@@ -143,12 +144,12 @@ class BestOf(NamedTuple):
 
 
 def trials_to_tell(rate: float) -> int:
-    """How many it takes to tell a true win rate of `rate` from one half."""
+    """Count the trials that it takes to tell a true win rate of `rate` from one half."""
     return math.ceil(((Z_95 / 2 + Z_POWER * math.sqrt(rate * (1 - rate))) / (rate - 0.5)) ** 2)
 
 
 def wilson(rate: float, trials: int) -> Interval:
-    """The 95% Wilson score interval, which stays honest near 0 and 1 and with few trials."""
+    """Give the 95% Wilson score interval, which holds near 0 and 1 and with few trials."""
     spread = Z_95**2 / trials
     centre = (rate + spread / 2) / (1 + spread)
     half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)

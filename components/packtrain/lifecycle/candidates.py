@@ -12,7 +12,7 @@ def candidate_of(artifacts: Artifacts, model: Manifest, evaluation: Manifest) ->
 
 
 def version_of(candidate: Candidate, state: RegistryState, artifacts: Artifacts) -> Version:
-    """Checks every byte that would be served. A model that has a number and a `uri` already keeps them."""
+    """Verify every byte that would be served. A model that has a number and a `uri` already keeps them."""
     assert candidate.evaluation and candidate.origin.judge, "only an imported model has none"
     known = state.find(candidate.model)
     model = known.model if known else candidate.model

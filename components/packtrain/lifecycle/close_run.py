@@ -12,13 +12,15 @@ from packtrain.store.registry import Registry
 
 
 def close_run(summary: Summary, store: Location | None, name: str | None, announce: bool = True) -> str | None:
-    """Gives the model's name. The store may be the very thing that failed, so a failure here is only told."""
-    rows_added, serving = None, what_serves(None)
+    """Store and announce a summary, and give the model's name. The store may be what failed, so this only warns."""
+    rows_added = None
+    serving = what_serves(None)
     try:
         if store and summary.run:
             summary.save(store / "runs" / summary.run)
             if plan := PlanHeader.in_store(store, summary.run):
-                name, rows_added = plan.name, _count_rows(summary, plan, Latest(store, plan.name))
+                name = plan.name
+                rows_added = _count_rows(summary, plan, Latest(store, plan.name))
         if store and name:
             serving = what_serves(Registry(store, name))
     except (Failure, OSError) as error:
@@ -29,7 +31,7 @@ def close_run(summary: Summary, store: Location | None, name: str | None, announ
 
 
 def _count_rows(summary: Summary, plan: PlanHeader, latest: Latest) -> int | None:
-    """Those added since the last whole run that succeeded, less those taken away."""
+    """Count the rows added since the last whole run that succeeded, less those taken away."""
     if PREPARE.name not in summary.steps:
         return None
     rows: int = summary.steps[PREPARE.name].metrics["rows"]

@@ -41,7 +41,7 @@ def announce_move(registry: Registry, entry: Entry) -> None:
 
 
 def what_serves(registry: Registry | None) -> dict[str, object]:
-    """Apart from a run's own `uri`, which may be of a model that was refused."""
+    """Describe the current version, since a run's own `uri` may be of a model that was refused."""
     state = registry.state() if registry else RegistryState()
     return {
         "current_version": state.current.version if state.current else None,

@@ -58,7 +58,7 @@ class Folder:
 
 
 def prune(store: Location, keep: Keep, dry_run: bool) -> list[Folder]:
-    """What was removed, or would be."""
+    """Remove what nothing needs, and list it."""
     homes, runs = _homes(store), _runs(store)
     written: dict[Home | str, datetime] = {home: folder.written for home, folder in homes.items()}
     written |= {name: run.written for name, run in runs.items()}
@@ -111,7 +111,7 @@ def _withdraw(manifest: Location) -> bytes | None:
 
 
 def _leftovers(folder: Folder, needs: Needs) -> list[Folder]:
-    """In a home that is kept: attempts that were cut short, or found damaged."""
+    """List the attempts that were cut short or found damaged, in a home that is kept."""
     kept = {CHECKPOINTS, *needs.attempts}
     try:
         kept.add(Manifest.read(folder.place / MANIFEST).attempt)

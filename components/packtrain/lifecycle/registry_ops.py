@@ -5,7 +5,7 @@ from packtrain.config.step_spec import Artifact
 from packtrain.errors import BadInput
 from packtrain.lifecycle.candidates import candidate_of, version_of
 from packtrain.lifecycle.repair import verify
-from packtrain.plan.baseline import can_be_had
+from packtrain.plan.baseline import is_available
 from packtrain.plan.graph import makes
 from packtrain.plan.header import PlanHeader
 from packtrain.plan.latest import Latest
@@ -19,7 +19,8 @@ def import_model(registry: Registry, model: PinnedModel, forget_judge: bool) -> 
     copy = model.copy_to(artifacts)
 
     def decide(state: RegistryState) -> Entry | None:
-        current, number = state.current, state.next_number
+        current = state.current
+        number = state.next_number
         if current and current.model.checksum == copy.checksum and not forget_judge:
             verify(current, artifacts)  # which mends it from the new copy
             return None
@@ -33,7 +34,7 @@ def import_model(registry: Registry, model: PinnedModel, forget_judge: bool) -> 
 
 
 def promote(registry: Registry, number: int | None, run: str | None, force: bool) -> Entry | None:
-    """A version, or a run's model, or else the last run's."""
+    """Promote a version, or a run's model, or else the last run's."""
     artifacts = registry.artifacts
     plan = None if number else _plan_of(registry, run)
     from_run = plan and _candidate(plan)
@@ -62,7 +63,8 @@ def promote(registry: Registry, number: int | None, run: str | None, force: bool
 
 
 def roll_back(registry: Registry, number: int | None, check: bool) -> Entry | None:
-    artifacts, left = registry.artifacts, registry.state().current
+    artifacts = registry.artifacts
+    left = registry.state().current
 
     def decide(state: RegistryState) -> Entry | None:
         require_versions(registry, state)
@@ -101,7 +103,7 @@ def require_versions(registry: Registry, state: RegistryState) -> None:
 
 
 def find_version(registry: Registry, state: RegistryState, number: int | None) -> Version:
-    """By default the current one."""
+    """Find a version, by default the current one."""
     require_versions(registry, state)
     if version := state.versions.get(number) if number else state.current:
         return version
@@ -111,7 +113,7 @@ def find_version(registry: Registry, state: RegistryState, number: int | None) -
 
 def stored_version(registry: Registry, state: RegistryState, number: int | None) -> Version:
     version = find_version(registry, state, number)
-    if version.origin.run and not can_be_had(version, registry.artifacts):  # an import may be copied again
+    if version.origin.run and not is_available(version, registry.artifacts):  # an import may be copied again
         raise BadInput(f"The files of version {version.version} have been pruned or lost: choose another.")
     return version
 
@@ -127,7 +129,8 @@ def _plan_of(registry: Registry, run: str | None) -> PlanHeader:
 def _candidate(plan: PlanHeader) -> Candidate:
     if plan.is_whole and not plan.runs(EVALUATE):
         raise BadInput(f"The run {plan.run} is of a pipeline which has no gate: use `packtrain models import`.")
-    evaluation, artifacts = plan.artifact(EVALUATE.name), plan.artifacts
+    evaluation = plan.artifact(EVALUATE.name)
+    artifacts = plan.artifacts
     if evaluation and artifacts.is_intact(evaluation):
         merged = [step for step in plan.fingerprints if makes(step, Artifact.MODEL)][-1]
         model = plan.artifact(merged)

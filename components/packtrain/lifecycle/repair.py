@@ -40,7 +40,7 @@ def verify(candidate: Candidate, artifacts: Artifacts) -> None:
 
 
 def fetch_copy(model: PinnedModel, artifacts: Artifacts, scratch: Path) -> Path:
-    """The store's copy of a model, which is taken from its source again if it is damaged."""
+    """Fetch the store's copy of a model, which is taken from its source again if it is damaged."""
     with suppress(Damaged):
         return artifacts.fetch(model.copy_to(artifacts), scratch)
     return artifacts.fetch(model.copy_to(artifacts), scratch)

@@ -43,7 +43,7 @@ class Needs:
 
     @classmethod
     def of(cls, store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> "Needs":
-        """`written` says when each home and each run last gained a file."""
+        """Find what is needed. `written` says when each home and each run last gained a file."""
         needs = cls()
         # Runs first: one that ends meanwhile has added its version by the time that the registry is read.
         for plan in _kept_plans(store, keep, written):
@@ -64,8 +64,9 @@ class Needs:
             self._add_version(plan.baseline)
 
     def _add_version(self, version: Version) -> None:
-        """With its reward model, and the adapters, base model and plan from which a damaged model is made again."""
-        origin, judge = version.origin, version.origin.judge
+        """Keep a version with its reward model, and the adapters, base model and plan that can make it again."""
+        origin = version.origin
+        judge = version.origin.judge
         self._add_artifacts(version.model, version.evaluation, judge.files if judge else None)
         self._add_copies(origin.base, judge.base if judge else None)
         quickly_made = (Artifact.DATASET, Artifact.MODEL)
@@ -78,7 +79,7 @@ class Needs:
             self.attempts.add(manifest.attempt)
 
     def _add_source(self, model: PinnedModel, store: Location) -> None:
-        """A recipe's `model` may be an earlier run's result."""
+        """Keep an earlier run's result if it is a recipe's `model`."""
         if found := re.fullmatch(re.escape(str(store / "artifacts")) + "/([^/]+)/([^/]+)/([^/]+)", model.source):
             self.homes.add((found[1], found[2]))
             self.attempts.add(found[3])
@@ -90,14 +91,16 @@ class Needs:
 
 
 def _kept_versions(state: RegistryState, count: int) -> Iterator[Version]:
-    """The last ones, the current one, and the one that a rollback would go to."""
+    """List the last versions, the current one, and the one that a rollback would go to."""
     last = sorted(state.versions, reverse=True)[:count]
     return (state.versions[number] for number in {*last, *state.rollback_stack[-2:]})
 
 
 def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, datetime]) -> list[PlanHeader]:
-    """A name's last run and its last whole success are kept however old, so that the next repeats no work."""
-    now, kept, last = datetime.now(UTC), [], {}
+    """List recent and live runs, and each name's last run and last whole success, so that the next repeats no work."""
+    now = datetime.now(UTC)
+    kept = []
+    last = {}
     runs = filter(None, (_read_run(store, folder) for folder in (store / "runs").children()))
     for plan, status in sorted(runs, key=lambda run: run[0].time):
         places: list[Home | str] = [plan.run, *([] if status else plan.fingerprints.items())]
@@ -112,7 +115,8 @@ def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, dateti
 
 def _read_run(store: Location, folder: Location) -> tuple[PlanHeader, str | None] | None:
     """Give a run's plan and how it ended. One that cannot be read may need anything, so that stops the pruning."""
-    plan, summary = folder / PLAN_FILE, folder / SUMMARY_FILE
+    plan = folder / PLAN_FILE
+    summary = folder / SUMMARY_FILE
     if not any(file.is_file() and b"format_version" in file.read() for file in (folder / RECIPE_FILE, plan)):
         return None  # another program's, or one that never had a plan
     try:

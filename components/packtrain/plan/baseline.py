@@ -6,7 +6,7 @@ from packtrain.store.artifacts import Artifacts
 from packtrain.store.versions import Version
 
 
-def can_be_had(version: Version, artifacts: Artifacts) -> bool:
+def is_available(version: Version, artifacts: Artifacts) -> bool:
     """Tell, without reading any weights, whether the model is stored or can be merged again."""
     adapters = [
         artifacts.find(*home) for home in version.origin.fingerprints.items() if makes(home[0], Artifact.POLICY)

@@ -27,7 +27,7 @@ from packtrain.types import Feedback
 
 
 def make_plan(recipe: Recipe, store: Location, until: str | None = None, run: str | None = None) -> Plan:
-    """Reads the store, and writes nothing."""
+    """Make a plan, which reads the store and writes nothing."""
     steps_for(recipe, until)  # an unknown step is refused before any file is read
     check_formats(recipe.data)
     validate.check_store(store)
@@ -84,7 +84,8 @@ def _pin_rewards(recipe: Recipe) -> dict[str, str]:
 
 
 def _pin_source(source: Source, number: int, feedback: Feedback) -> list[PinnedFile]:
-    pinned, use = [], stages_named(source.use or ())
+    pinned = []
+    use = stages_named(source.use or ())
     for position, file in enumerate(find_files(source.uri, source.split, source.subset)):
         format = make_reader(file, source).format
         validate.check_use(file, use, format, feedback)
@@ -99,14 +100,14 @@ def _pin_source(source: Source, number: int, feedback: Feedback) -> list[PinnedF
 
 
 def _in_order(sources: list[list[PinnedFile]], recipe: Recipe) -> list[PinnedFile]:
-    """By content, so that names and order do not count. Files that share a limit stay as they are."""
+    """Sort files by content, so that names and order do not count. Files that share a limit stay as they are."""
     runs = [[file] for files in sources for file in files if not recipe.data[file.source].limit]
     runs += [files for files, source in zip(sources, recipe.data, strict=True) if source.limit]
     return [file for run in sorted(runs, key=lambda run: (run[0].sha256, run[0].uses)) for file in run]
 
 
 def _settle_evaluation(plan: Plan, state: RegistryState, candidate: Manifest) -> None:
-    """A model that is current would only tie with itself, and one that was rolled back has had its turn."""
+    """Reuse the evaluation of a model that has served: it would only tie with itself, or was rolled back."""
     version = state.find(candidate)
     if not (version and version.evaluation and state.has_served(version) and plan.runs(EVALUATE)):
         return

@@ -49,7 +49,8 @@ def tell_findings(mixture: Mixture) -> None:
 
 
 def data_file(plan: Plan, pinned: PinnedFile) -> DataFile:
-    file, source = Location.of(pinned.uri), plan.recipe.data[pinned.source]
+    file = Location.of(pinned.uri)
+    source = plan.recipe.data[pinned.source]
     if not file.is_file():
         raise BadInput(f"{pinned.uri} has gone since this run began: run again.")
     return DataFile(make_reader(file, source), source, frozenset(pinned.uses))

@@ -16,7 +16,7 @@ MAX_FILES_NAMED = 3
 
 
 def reasons_to_run(plan: Plan) -> dict[str, str]:
-    """For the steps that would not be reused."""
+    """Give a reason for each step that would not be reused."""
     stored = plan.reusable()
     try:
         last = Latest(plan.artifacts.store, plan.name).started()

@@ -30,7 +30,7 @@ def _fingerprint(plan: Plan, step: Step, inputs: list[str]) -> str:
 
 
 def _without_reward_data(plan: Plan) -> Plan:
-    """Sources for `judge` and `evaluate`, or with a `group`, stay: they decide where other sources' questions go."""
+    """Drop the sources that cannot change SFT's data. One for `judge` or `evaluate`, or with a `group`, can."""
     kept = [file for file in plan.data if set(file.uses) - {"reward", "ppo"} or plan.recipe.data[file.source].group]
     return plan.model_copy(update={"data": kept})
 

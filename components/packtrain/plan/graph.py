@@ -14,7 +14,7 @@ PLAN = "plan"  # comes first in every pipeline, and gives the others their plan
 
 
 def _pipeline(method: Step) -> tuple[Step, ...]:
-    """A method that starts from another step's model is compared with a baseline, and promoted if it wins."""
+    """Build a method's pipeline. One that starts from another step's model is evaluated, and promoted if it wins."""
     merged = merge_of(method)
     if method.starts_from is None:
         return PREPARE, method, merged

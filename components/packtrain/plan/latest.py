@@ -22,7 +22,7 @@ class Latest:
         self._file("started").write(Pointer(run=run).encode())
 
     def note_finish(self, run: str, rows: int) -> None:
-        """For a whole run that succeeded."""
+        """Record a whole run that succeeded."""
         self._file("finished").write(Pointer(run=run, rows=rows, rows_before=self.rows_before(run)).encode())
 
     def rows_before(self, run: str) -> int:

@@ -124,7 +124,7 @@ class Plan(StoredRun):
         return RewardRef(scorer.name, self.recipe[scorer], its_own(self.pins), its_own(self.checksums))
 
     def data_facts(self) -> list[list[object]]:
-        """What decides each file's part in the result. Names and order do not, except where a `limit` makes them."""
+        """List what decides each file's part in the result. Names and order do not, except under a `limit`."""
         checksums = defaultdict(list)
         for file in self.data:
             checksums[file.source].append(file.sha256)
@@ -145,7 +145,7 @@ class Plan(StoredRun):
         raise BadInput(f"The plan has no step `{name}`: choose from {', '.join(self.fingerprints)}.")
 
     def reusable(self) -> dict[str, Manifest]:
-        """The artifacts that are in the store already, with all that they were made from."""
+        """Find the artifacts that are in the store already, with all that they were made from."""
         found = dict(self.settled)
         for step in self.steps:
             if step.name not in found and (manifest := self._reusable(step, found)):

@@ -13,7 +13,7 @@ from packtrain.data.formats.spec import Format
 from packtrain.data.mixture import THUMBS
 from packtrain.data.splits import FED_BY, Split, unit_of
 from packtrain.errors import BadInput
-from packtrain.plan.baseline import can_be_had, lost
+from packtrain.plan.baseline import is_available, lost
 from packtrain.plan.extras import check_extras
 from packtrain.plan.schema import Plan
 from packtrain.plan.validate_models import check_models
@@ -22,14 +22,14 @@ from packtrain.types import Feedback
 
 
 def check_store(store: Location) -> None:
-    """On an object store, asking also finds a wrong key or a missing bucket."""
+    """Refuse a store that is a file. On an object store, asking also finds a wrong key or a missing bucket."""
     for place in [store, *map(Location.of, Path(store.path).parents if store.is_local else ())]:
         if place.is_file():
             raise BadInput(f"{place} is a file: give --store a folder.")
 
 
 def check_create_only(folder: Location) -> None:
-    """Some servers accept a conditional put and overwrite all the same, and racing runs would then lose versions."""
+    """Refuse a server that overwrites despite a conditional put, where racing runs would lose versions."""
     probe = folder / "probe"
     probe.write(b"first")
     overwritten = probe.create(b"second")
@@ -70,7 +70,7 @@ def check_plan(plan: Plan) -> None:
             raise BadInput(f"No source feeds `{step.name}`: {cure}.")
     check_models(plan)
     check_extras(plan)
-    if plan.baseline and EVALUATE in plan.steps and not can_be_had(plan.baseline, plan.artifacts):
+    if plan.baseline and EVALUATE in plan.steps and not is_available(plan.baseline, plan.artifacts):
         raise BadInput(lost(plan.baseline.version, plan.baseline.uri(plan.artifacts)))
 
 

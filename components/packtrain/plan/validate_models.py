@@ -13,7 +13,7 @@ from packtrain.rewards import validate_source
 
 
 def check_models(plan: Plan) -> None:
-    """All of the pipeline is checked, however far this run goes."""
+    """Check the whole pipeline, however far this run goes."""
     _check_model(plan)
     for scorer in scorers_of(plan.recipe.pipeline):
         validate_source(plan.reward_ref(scorer))
@@ -23,8 +23,10 @@ def check_models(plan: Plan) -> None:
 
 
 def _check_model(plan: Plan) -> None:
-    config, recipe = plan.model.config(), plan.recipe
-    family, limit = family_of(config), context_length(config)
+    config = plan.model.config()
+    recipe = plan.recipe
+    family = family_of(config)
+    limit = context_length(config)
     if family is not OTHER:
         lora_targets(family, family.layers, recipe.lora.targets)
     text = next((file for file in plan.data if not get_format(file.format).has_prompts), None)

@@ -49,8 +49,10 @@ class RewardFunction:
     def __init__(self, path: str, pinned: str, timeout: float, error_file: Location) -> None:
         if checksum(path, timeout) != pinned:
             raise BadInput(f"The module of `{path}` has changed since its run began: run again.")
-        self._path, self._function = path, _find(path, timeout)
-        self._timeout, self._error_file = timeout, error_file
+        self._path = path
+        self._function = _find(path, timeout)
+        self._timeout = timeout
+        self._error_file = error_file
 
     def __call__(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> list[float]:
         texts = ["\n\n".join(turn.content for turn in prompt) for prompt in prompts]
@@ -72,7 +74,7 @@ class RewardFunction:
             ) from None
 
     def _failure(self, error: Exception) -> Failure:
-        """Its message may quote a prompt or an answer, so that goes only to the store."""
+        """Store the error's message, and keep it out of the log, since it may quote a prompt or an answer."""
         _print_stack(error)
         raised = f"`{self._path}` raised {type(error).__name__}"
         with suppress(Failure, OSError):

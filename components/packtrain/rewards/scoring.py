@@ -29,7 +29,8 @@ def over_ranks(score: ScoreFunction) -> Reward:
 
 
 def score_all(reward: Reward, prompts: Sequence[Prompt], answers: Sequence[str]) -> list[float]:
-    scores, size = list[float](), BATCH_SIZE * collectives.world_size()
+    scores = list[float]()
+    size = BATCH_SIZE * collectives.world_size()
     with progress("judging", len(answers)) as advance:
         for start in range(0, len(answers), size):
             batch = slice(start, start + size)

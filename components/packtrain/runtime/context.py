@@ -21,15 +21,15 @@ class ProcessGroup:
     """The processes that do a step: here, one. Several all run the step's function, and make these calls together."""
 
     @property
-    def leads(self) -> bool:
+    def is_rank0(self) -> bool:
         """Whether this is the one whose output is stored."""
         return True
 
-    def once(self, fetch: Callable[[], Path]) -> Path:
-        """For all that share a disk."""
+    def once_per_node(self, fetch: Callable[[], Path]) -> Path:
+        """Fetch on one rank of each node, for all that share its disk."""
         return fetch()
 
-    def by_leader(self, act: Callable[[], Result]) -> Result:
+    def on_rank0(self, act: Callable[[], Result]) -> Result:
         return act()
 
 
@@ -54,7 +54,7 @@ class StepContext:
         return self.fetch_artifact(self.inputs[step.name])
 
     def fetch_artifact(self, manifest: Manifest) -> Path:
-        return self.group.once(partial(self.plan.artifacts.fetch, manifest, self.scratch))
+        return self.group.once_per_node(partial(self.plan.artifacts.fetch, manifest, self.scratch))
 
     def splits(self) -> tuple[Path, Path]:
         """Give the folders of this step's share of the data: to train on, and held out."""
@@ -63,4 +63,4 @@ class StepContext:
         return prepared / str(Split(self.step.data)), prepared / str(Split(self.step.data, held_out=True))
 
     def model(self, pinned: PinnedModel, weights: bool = True) -> Path:
-        return self.group.once(partial(pinned.fetch, self.scratch, weights, self.plan.artifacts))
+        return self.group.once_per_node(partial(pinned.fetch, self.scratch, weights, self.plan.artifacts))

@@ -69,8 +69,9 @@ def _inputs(plan: Plan, step: Step) -> dict[str, Manifest]:
 
 
 def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
-    step, fingerprint = plan.step(name), plan.fingerprints[name]
-    inputs = group.by_leader(lambda: _inputs(plan, step))
+    step = plan.step(name)
+    fingerprint = plan.fingerprints[name]
+    inputs = group.on_rank0(lambda: _inputs(plan, step))
     checkpoints = Checkpoints(plan.artifacts, name, fingerprint, inputs)
     # Imported only now: torch takes seconds, and a step that is reused does not need it.
     run = pkgutil.resolve_name(step.run)
@@ -91,10 +92,10 @@ def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
             log({f"final/{key}": value for key, value in figures(metrics).items()}, metrics.get("steps", 0))
             return _deliver(plan, manifest, reused=False)
 
-        return group.by_leader(publish)
+        return group.on_rank0(publish)
 
 
 def _tracking(plan: Plan, step: Step, scratch: Path, group: ProcessGroup) -> AbstractContextManager[Log]:
     settings = {key: value for key, value in plan.recipe.flat().items() if key != "data"}
     info = RunInfo(plan.recipe.name, plan.run, step.name, settings, str(plan.folder / "tensorboard" / step.name))
-    return tracking(plan.recipe.trackers if step.pool == "gpu" and group.leads else (), info, scratch)
+    return tracking(plan.recipe.trackers if step.pool == "gpu" and group.is_rank0 else (), info, scratch)

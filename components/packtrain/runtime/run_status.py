@@ -55,8 +55,8 @@ class RunStatus:
         """Give True to just one of the pods that see a run end, so that the webhook is told once."""
         return (self.run_folder / _CLOSED_FILE).create(uuid.uuid4().hex.encode())
 
-    def summarise(self, only_started: bool = False, platforms_cause: str | None = None) -> Summary:
-        """`only_started` is for a run that its platform calls a success: a user's pipeline may leave steps out."""
+    def summarize(self, only_started: bool = False, platforms_cause: str | None = None) -> Summary:
+        """Gather the steps' statuses. With `only_started`, steps that a user's pipeline leaves out are no failure."""
         steps = PlanHeader.of_run(self.run_folder).fingerprints if (self.run_folder / PLAN_FILE).is_file() else {}
         statuses = {name: self.status(name) for name in (PLAN, *steps)}
         results = {name: status.result for name, status in statuses.items() if status.result}

@@ -72,7 +72,7 @@ def _config(topology: Topology, logs: Path) -> LaunchConfig:
 
 
 def _cause(failures: Mapping[int, ProcessFailure], replies: Path) -> Failure:
-    """One that died without a word goes first, if it was the first seen dead. The rest were stopped because of it."""
+    """Find the rank that failed first, since the rest were stopped because of it. It may have left no message."""
     earliest = min(failure.timestamp for failure in failures.values())
     told = {int(file.stem): file for file in _in_order(replies, "*.error")}
     for rank, failure in failures.items():

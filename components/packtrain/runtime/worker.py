@@ -21,19 +21,19 @@ from packtrain.store.location import Location
 _MOST_QUOTED = 600  # characters of a transport's error. NCCL gives the cause on its later lines.
 
 
-class Ranks(ProcessGroup):
+class TorchrunGroup(ProcessGroup):
     @property
-    def leads(self) -> bool:
+    def is_rank0(self) -> bool:
         return collectives.is_rank0()
 
-    def once(self, fetch: Callable[[], Path]) -> Path:
+    def once_per_node(self, fetch: Callable[[], Path]) -> Path:
         nodes_first = collectives.rank() - collectives.rank() % collectives.local_world_size()
         fetched = collectives.all_gather_object(fetch() if collectives.rank() == nodes_first else None)[nodes_first]
         assert fetched
         return fetched
 
-    def by_leader(self, act: Callable[[], Result]) -> Result:
-        return collectives.broadcast_from_rank0([act()] if self.leads else [])[0]
+    def on_rank0(self, act: Callable[[], Result]) -> Result:
+        return collectives.broadcast_from_rank0([act()] if self.is_rank0 else [])[0]
 
 
 def main(step: str, run_folder: str, replies: Path) -> int:
@@ -62,7 +62,7 @@ def _take_part(step: str, run_folder: str) -> StepResult:
     if not collectives.is_rank0():
         progress.mute()
     with redirect_stdout(sys.stderr):
-        result = make(Plan.of_run(Location.of(run_folder)), step, Ranks())
+        result = make(Plan.of_run(Location.of(run_folder)), step, TorchrunGroup())
     distributed.destroy_process_group()
     return result
 

@@ -15,15 +15,15 @@ from packtrain.json_files import HISTORY_FILE
 from packtrain.runtime.context import StepContext
 from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES
 from packtrain.steps.inputs.answers import compare
-from packtrain.steps.inputs.baseline import fair_prompts
+from packtrain.steps.inputs.baseline import unseen_prompts
 from packtrain.store.versions import ORIGIN_FILE, REPORT, JudgeRecord, Origin
 from packtrain.types import Metrics
 
 
 def run(ctx: StepContext) -> Metrics:
     # A version's judge needs the base model for as long as the version is kept.
-    ctx.group.by_leader(lambda: ctx.plan.model.copy_to(ctx.plan.artifacts))
-    prompts, available, passed_over = fair_prompts(ctx, ctx.fetch(PREPARE))
+    ctx.group.on_rank0(lambda: ctx.plan.model.copy_to(ctx.plan.artifacts))
+    prompts, available, passed_over = unseen_prompts(ctx, ctx.fetch(PREPARE))
     judge = _own_judge(ctx)
     comparison, earlier, best_of = compare(ctx, prompts, judge)
     verdict = decide(comparison, _judge_accuracy(ctx), earlier)
@@ -86,7 +86,7 @@ def _origin(ctx: StepContext, judge: JudgeRecord) -> Origin:
 
 
 def _judge_accuracy(ctx: StepContext) -> Interval | None:
-    """A question's pairs share their answers, so it is the questions that count as independent trials."""
+    """Bound a trained judge's accuracy. Questions are the independent trials, since their pairs share answers."""
     metrics = ctx.inputs[JUDGE.name].metrics
     return wilson(metrics["accuracy"], metrics["held_out_questions"]) if ctx.recipe[JUDGE].is_trained else None
 

@@ -18,7 +18,7 @@ def run(ctx: StepContext) -> Metrics:
     if not ref.model:
         return train_scorer(ctx, config)
     classifier = Classifier(ctx.model(ref.model), ref.config.label)
-    ctx.group.by_leader(lambda: classifier.save(ctx.output))
+    ctx.group.on_rank0(lambda: classifier.save(ctx.output))
     held_out = ctx.fetch(PREPARE) / str(Split("reward", held_out=True))
     pairs = read_text_pairs(held_out, config.held_out) if held_out.exists() else []
     return agreement(over_ranks(classifier), pairs) | {"longer_wins": longer_wins(pairs)} if pairs else {}

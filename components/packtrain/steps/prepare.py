@@ -14,7 +14,7 @@ from packtrain.plan.data import check_unchanged, mixture_of, tell_findings
 from packtrain.plan.graph import scorers_of
 from packtrain.plan.validate import check_splits
 from packtrain.runtime.context import StepContext
-from packtrain.steps.inputs.baseline import fair_prompts
+from packtrain.steps.inputs.baseline import unseen_prompts
 from packtrain.steps.inputs.models import as_native
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
@@ -33,7 +33,7 @@ def run(ctx: StepContext) -> Metrics:
     tell_findings(mixture)
     check_splits(ctx.plan, sizes, stats.dropped)
     if ctx.plan.runs(EVALUATE):
-        fair_prompts(ctx, ctx.output)
+        unseen_prompts(ctx, ctx.output)
     return {
         **mixture.dedup.counts,
         "dropped": stats.dropped,

@@ -23,7 +23,8 @@ def run(ctx: StepContext) -> Metrics:
 
 
 def _entry(plan: Plan, state: RegistryState, candidate: Candidate) -> Entry | None:
-    known, passed = state.find(candidate.model), candidate.figures["passed"]
+    known = state.find(candidate.model)
+    passed = candidate.figures["passed"]
     if (known and state.has_served(known)) or state.has_stale_baseline(candidate) or not (passed or known):
         return None
     # A candidate that is refused on a second look is recorded too, or it would go on looking as if it had passed.
@@ -48,8 +49,10 @@ def _decision(plan: Plan, state: RegistryState, candidate: Candidate) -> Metrics
 
 
 def _verdict(plan: Plan, state: RegistryState, candidate: Candidate) -> tuple[str, str]:
-    """A word for programs, and the reason for people."""
-    known, gate, name = state.find(candidate.model), candidate.figures, plan.recipe.name
+    """Give a word for programs, and the reason for people."""
+    known = state.find(candidate.model)
+    gate = candidate.figures
+    name = plan.recipe.name
     if any(move.run == plan.run for move in state.history):
         return "promoted", gate["reason"] + _caution(plan)
     if known and state.has_served(known):

@@ -13,11 +13,12 @@ from packtrain.store.documents import Document
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.types import Metrics
 
-ORIGIN_FILE, REPORT = "origin.json", "report.html"  # in an evaluation
+ORIGIN_FILE = "origin.json"
+REPORT = "report.html"  # in an evaluation
 
 
 def baseline_title(version: int | None, steps: Container[str]) -> str:
-    """What a run with these steps compares its model with."""
+    """Name what a run with these steps compares its model with."""
     return f"version {version}" if version else "the SFT model" if SFT.name in steps else "the base model"
 
 

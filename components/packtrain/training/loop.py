@@ -37,7 +37,7 @@ def run_steps(
     hooks: Hooks,
     throughput: Throughput,
 ) -> History:
-    """`learn` must depend on `state` and its batch alone, or a step that is resumed would come out differently."""
+    """Run the loop. `learn` must depend on `state` and its batch alone, or a resumed step would differ."""
     with checkpointing(state, steps, hooks) as step_done, progress("training", steps, state.steps) as advance:
         for batch in islice(batches, state.steps, steps):
             throughput.start()

@@ -13,23 +13,23 @@ LAMBDA = 0.95  # and no discount
 
 
 def ranking_loss(scores: Tensor, pairs: Tensor) -> Tensor:
-    """Bradley-Terry. scores: [answers]; pairs: [pairs, 2] as (better, worse) indices."""
+    """Compute the Bradley-Terry loss. scores: [answers]; pairs: [pairs, 2] as (better, worse) indices."""
     better, worse = scores.index_select(0, pairs.flatten()).view(-1, 2).unbind(dim=1)
     return -logsigmoid(better - worse)
 
 
 def thumbs_loss(scores: Tensor, labels: Tensor, weights: tuple[float, float]) -> Tensor:
-    """Binary cross-entropy, with a weight for thumbs up and one for thumbs down. scores, labels: [answers]."""
+    """Compute binary cross-entropy, with weights for thumbs (up, down). scores, labels: [answers]."""
     return -torch.where(labels, weights[0] * logsigmoid(scores), weights[1] * logsigmoid(-scores))
 
 
 def token_rewards(scores: Tensor, kl: Tensor, lengths: Tensor, kl_coefficient: float) -> Tensor:
-    """Each token pays for its KL, and an answer's last gets its score. scores, lengths: [answers]; kl: [tokens]."""
+    """Give each token its KL penalty, and an answer's last its score. scores, lengths: [answers]; kl: [tokens]."""
     return (-kl_coefficient * kl).index_add(0, lengths.cumsum(0) - 1, scores)
 
 
 def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Tensor:
-    """Generalized advantage estimation (GAE). rewards, values: [tokens], answer after answer; lengths: [answers]."""
+    """Estimate advantages with GAE. rewards, values: [tokens], answer after answer; lengths: [answers]."""
     goes_on = torch.ones_like(values).index_fill_(0, lengths.cumsum(0) - 1, 0)
     advantages, carried = rewards + goes_on * values.roll(-1) - values, LAMBDA * goes_on
     # Each round doubles how far ahead a token has summed, so a GPU gets a few large operations and no small ones.
@@ -40,7 +40,7 @@ def estimate_advantages(rewards: Tensor, values: Tensor, lengths: Tensor) -> Ten
 
 
 def group_advantages(rewards: Tensor, lengths: Tensor, group_size: int) -> Tensor:
-    """Each token gets its answer's total reward, less the mean of its prompt's other answers, as in RLOO.
+    """Give each token its answer's total reward, less the mean of its prompt's other answers, as in RLOO.
 
     rewards: [tokens], answer after answer and prompt after prompt; lengths: [answers].
     """
@@ -50,18 +50,18 @@ def group_advantages(rewards: Tensor, lengths: Tensor, group_size: int) -> Tenso
 
 
 def answer_sums(for_each_token: Tensor, lengths: Tensor) -> Tensor:
-    """[tokens] → [answers]."""
+    """Sum over each answer: [tokens] → [answers]."""
     owners = torch.repeat_interleave(lengths, output_size=len(for_each_token))
     return for_each_token.new_zeros(len(lengths)).index_add(0, owners, for_each_token)
 
 
 def implicit_rewards(logprobs: Tensor, ref_logprobs: Tensor, beta: float) -> Tensor:
-    """DPO's loss is `ranking_loss` of these. All are [answers], summed over each answer's tokens."""
+    """Compute the rewards whose `ranking_loss` is DPO's loss. All are [answers], summed over each answer's tokens."""
     return beta * (logprobs - ref_logprobs)
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
-    """KL(teacher ‖ student), scaled so that its gradient's size stays as the temperature changes.
+    """Compute KL(teacher ‖ student), scaled so that its gradient's size stays as the temperature changes.
 
     Both are logits: [tokens, vocabulary]. Two models with one tokenizer may pad it to different sizes.
     """
@@ -75,18 +75,18 @@ def whiten(values: Tensor) -> Tensor:
 
 
 def policy_loss(logprobs: Tensor, old_logprobs: Tensor, advantages: Tensor) -> Tensor:
-    """PPO's clipped objective. All are [tokens]; `old_logprobs` are from before any update."""
+    """Compute PPO's clipped surrogate loss. All are [tokens]; `old_logprobs` are from before any update."""
     ratio = (logprobs - old_logprobs).exp()
     return torch.maximum(-advantages * ratio, -advantages * ratio.clamp(1 - CLIP, 1 + CLIP))
 
 
 def value_loss(values: Tensor, old_values: Tensor, returns: Tensor) -> Tensor:
-    """Squared error, with no credit for moving more than CLIP from `old_values`. All are [tokens]."""
+    """Compute the squared error, with no credit for moving more than CLIP from `old_values`. All are [tokens]."""
     clipped = old_values + (values - old_values).clamp(-CLIP, CLIP)
     return 0.5 * torch.maximum((values - returns) ** 2, (clipped - returns) ** 2)
 
 
 def adapt_kl(coefficient: float, kl: float, target: float, episodes: int) -> float:
-    """The proportional controller of Ziegler et al., 2019, with their horizon of 10,000 episodes."""
+    """Adapt the KL coefficient with the controller of Ziegler et al., 2019, and their horizon of 10,000 episodes."""
     error = min(max(kl / target - 1, -0.2), 0.2)
     return coefficient * (1 + error * episodes / 10_000)

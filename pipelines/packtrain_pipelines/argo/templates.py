@@ -21,7 +21,8 @@ from packtrain_pipelines.submission.cron import Cron
 from packtrain_pipelines.submission.parameters import DESCRIPTIONS, ESCAPE_PREFIX, RunParameters
 from packtrain_pipelines.submission.platform import RunSpec, object_name
 
-GROUP, VERSION = "argoproj.io", "v1alpha1"
+GROUP = "argoproj.io"
+VERSION = "v1alpha1"
 KEPT_DAYS = 14  # a finished Workflow, with its pods' logs. Its summary and report stay in the store.
 
 _RUN = "--run={{workflow.uid}}"
@@ -65,11 +66,9 @@ def _object(kind: str, run_spec: RunSpec, spec: Object, **naming: str) -> Object
 
 
 def _spec(run_spec: RunSpec) -> Object:
-    cluster, steps, checks = (
-        run_spec.cluster,
-        steps_of(run_spec.pipeline),
-        image_checks(run_spec.pipeline, run_spec.cluster),
-    )
+    cluster = run_spec.cluster
+    steps = steps_of(run_spec.pipeline)
+    checks = image_checks(run_spec.pipeline, run_spec.cluster)
     values = run_spec.params.escaped() | {"image": cluster.image}
     parameters = [
         {"name": name, "description": description} | ({"value": values[name]} if name in values else {})
@@ -108,7 +107,7 @@ def _main(checks: list[str]) -> Object:
 
 
 def _check_image(name: str, placement: Placement, cluster: Cluster) -> Object:
-    """The helper's name passes through the container, so that it stays empty if the image never starts."""
+    """Check an image. The helper's name passes through the container, so it stays empty if that never starts."""
     found = {"name": _HELPER, "valueFrom": {"path": f"{OUTPUTS}/{_HELPER}", "default": ""}, "globalName": _HELPER}
     arguments = [CHECK_IMAGE, f"--{_HELPER}={{{{= {_HELPER_TO_TRY} }}}}", f"--outputs={OUTPUTS}"]
     return {
@@ -151,7 +150,7 @@ def _working(name: str, arguments: list[str], run_spec: RunSpec) -> Object:
 
 
 def _exit(cluster: Cluster) -> Object:
-    """If the image never started, `finish` would only wait for it too."""
+    """Run `finish`, unless the image never started: then it would only wait for that too."""
     never_started = (
         f"No pod of the run started: see `{CHECK_IMAGE}`. If the run was not stopped, the image was not pulled within "
         f"`pull_minutes` ({cluster.pull_minutes:g}), a Secret lacks a key, or the cluster refused the pod."
@@ -176,5 +175,5 @@ def _finish(placement: Placement, cluster: Cluster) -> Object:
 
 
 def _as_text(parameter: str) -> str:
-    """Encoded by the controller, so that neither it nor Kubernetes expands what was typed."""
+    """Have the controller encode a parameter, so that neither it nor Kubernetes expands what was typed."""
     return f"--{parameter}={ESCAPE_PREFIX}{{{{=sprig.b64enc(workflow.parameters['{parameter}'])}}}}"

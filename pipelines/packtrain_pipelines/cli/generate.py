@@ -68,13 +68,13 @@ def generate(
             raise BadInput("--run names the reward for --best-of: give that too, or leave --run out.")
         plan = _run_of(model, run, Location.of(store)) if best_of > 1 else None
         folder = _fetch(model, Location.of(store), scratch)
-        from packtrain.evaluation.generate import Asking, answer_prompts, best_of_each
+        from packtrain.evaluation.generate import GenerationOptions, answer_prompts, best_of_each
         from packtrain.models.hf.converters.convert import native_folder
         from packtrain.steps.inputs.rewards import reward_of_run
 
         folder = native_folder(folder, scratch)
         sampling = _sampling(folder, max_new_tokens, temperature, min_new_tokens)
-        answers = answer_prompts(folder, prompts, Asking(sampling, precision, seed, None, best_of, batch_size))
+        answers = answer_prompts(folder, prompts, GenerationOptions(sampling, precision, seed, None, best_of, batch_size))
         if plan:
             answers = best_of_each(prompts, answers, reward_of_run(plan, scratch), plan.recipe[PPO].unfinished_penalty)
     rows = [{"prompt": prompt[-1].content, **answer._asdict()} for prompt, answer in zip(prompts, answers, strict=True)]

@@ -14,7 +14,7 @@ from packtrain.lifecycle import registry_ops
 from packtrain.lifecycle.notify import announce_move, describe_move
 from packtrain.lifecycle.repair import fetch_model
 from packtrain.models.hf.families import family_of
-from packtrain.plan.baseline import can_be_had
+from packtrain.plan.baseline import is_available
 from packtrain.plan.validate import check_create_only, check_store
 from packtrain.progress import say
 from packtrain.store.artifacts import Artifacts
@@ -233,7 +233,7 @@ def _as_json(registry: Registry) -> dict[str, Any]:
 def _version_status(version: Version, state: RegistryState, artifacts: Artifacts) -> str:
     if version == state.current:
         return "current"
-    if not can_be_had(version, artifacts):
+    if not is_available(version, artifacts):
         return "pruned"
     if not state.has_served(version):
         return "candidate"

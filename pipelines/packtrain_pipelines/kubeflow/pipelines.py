@@ -30,18 +30,20 @@ def general_pipeline(pipeline: str) -> Any:
 
 
 def build(run_spec: RunSpec, with_deadline: bool = False, service_account: str = "") -> Any:
-    """The run's parameters are the form's defaults.
+    """Build the pipeline, with the run's parameters as its defaults.
 
     `with_deadline` is only for a server that is known to be 2.17 or later: an older one would drop the whole platform
     document without a word. `service_account` is for a schedule whose server would ignore it.
     """
-    cluster, defaults = run_spec.cluster, run_spec.params.escaped() | {"image": run_spec.cluster.image}
+    cluster = run_spec.cluster
+    defaults = run_spec.params.escaped() | {"image": run_spec.cluster.image}
 
     def run(*parameters: Any) -> None:
         _add_tasks(run_spec.pipeline, cluster, dict(zip(DESCRIPTIONS, parameters, strict=True)), service_account)
 
     # KFP reads a pipeline's form from its function's signature and docstring.
-    keyword, required = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    required = inspect.Parameter.empty
     form = [
         inspect.Parameter(name, keyword, default=defaults.get(name, required), annotation=str) for name in DESCRIPTIONS
     ]
@@ -59,7 +61,7 @@ def build(run_spec: RunSpec, with_deadline: bool = False, service_account: str =
 
 
 def package(compilable: Any) -> str:
-    """A pipeline's or a component's YAML."""
+    """Compile a pipeline or a component to YAML."""
     with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
         file = Path(scratch) / "package.yaml"
         compiler.Compiler().compile(compilable, str(file))
@@ -67,8 +69,9 @@ def package(compilable: Any) -> str:
 
 
 def _add_tasks(pipeline: str, cluster: Cluster, form: dict[str, Any], service_account: str) -> None:
-    """The graph is flat and has only the edges that give the order, since the UI draws each box and each edge."""
-    image, checks = form.pop("image"), image_checks(pipeline, cluster)
+    """Add a flat graph with only the edges that give the order, since the UI draws each box and each edge."""
+    image = form.pop("image")
+    checks = image_checks(pipeline, cluster)
     account = {"service_account": service_account} if service_account else {}
     started = [components.named(components.check_image, name)(**account) for name in checks]
     for task, placement in zip(started, checks.values(), strict=True):

@@ -28,7 +28,7 @@ def close(params: RunParameters, run: str, succeeded: bool = False) -> Summary:
     try:
         store = open_store(params.store or "")
         run_status = RunStatus(store / "runs" / run)
-        summary = run_status.summarise(succeeded, workflow.cause if workflow else None)
+        summary = run_status.summarize(succeeded, workflow.cause if workflow else None)
         is_first = run_status.claim_closing()
     except (Failure, OSError) as error:
         store = None

@@ -1,4 +1,4 @@
-"""The pod that the platform starts for a step: it has the work done, keeps the journal, and gives the outputs."""
+"""The pod that the platform starts for a step: it has the work done, keeps the status, and gives the outputs."""
 
 import time
 from collections.abc import Callable
@@ -35,7 +35,8 @@ def check_image(service_account: str = "") -> None:
 def plan(given: dict[str, str], run: str = "", pipeline: str = "", skip_unchanged: bool = True) -> str:
     """Give the plan's URI. One who names the pipeline gets nothing instead, if there is nothing to train."""
     with pod_process():
-        params, runner = RunParameters.unescaped(**given), make_runner()
+        params = RunParameters.unescaped(**given)
+        runner = make_runner()
         made = _plan(runner, params, run_name(run or runner.default_run_name(params)), pipeline)
         if pipeline and skip_unchanged and made.reusable().keys() >= made.fingerprints.keys() - {PROMOTE.name}:
             say("Nothing has changed, so no other step needs a pod.")
@@ -51,28 +52,30 @@ def step(name: str, plan_uri: str) -> Outputs:
 
 
 def _plan(runner: InProcessRunner, params: RunParameters, run: str, pipeline: str) -> Plan:
-    sent, started = params.escaped(), time.monotonic()
+    sent = params.escaped()
+    started = time.monotonic()
 
     def begin() -> Location:
         runner.begin_attempt([*(f"--{key}={sent[key]}" for key in ("store", "recipe", "name")), f"--run={run}"])
         return open_store(params.store or "") / "runs" / run
 
-    journal = RunStatus(runner.with_retries(begin, lambda _state: None))
+    status = RunStatus(runner.with_retries(begin, lambda _state: None))
 
     def attempt() -> Plan:
         runner.begin_attempt()
-        journal.reopen()
+        status.reopen()
         params.refuse_secrets()  # before it is written into a Job
-        runner.plan(params, journal.run_folder, pipeline)
-        made = Plan.of_run(journal.run_folder)
-        _note(journal, PLAN, StepResult.of_plan(made), started)
+        runner.plan(params, status.run_folder, pipeline)
+        made = Plan.of_run(status.run_folder)
+        _note(status, PLAN, StepResult.of_plan(made), started)
         return made
 
-    return _journaled(runner, journal, PLAN, attempt, params)
+    return _with_status(runner, status, PLAN, attempt, params)
 
 
 def _step(runner: InProcessRunner, run_folder: Location, name: str) -> Outputs:
-    journal, started = RunStatus(run_folder), time.monotonic()
+    status = RunStatus(run_folder)
+    started = time.monotonic()
 
     def attempt() -> Outputs:
         runner.begin_attempt()
@@ -80,30 +83,30 @@ def _step(runner: InProcessRunner, run_folder: Location, name: str) -> Outputs:
         if name not in made.fingerprints and name in (later.name for later in steps_of(made.recipe.pipeline)):
             say(f"{name}: not needed for this run")
             return Outputs()
-        journal.reopen()
+        status.reopen()
         result = runner.step(made, name)
-        _note(journal, name, result, started)
+        _note(status, name, result, started)
         return Outputs.of(result, made)
 
-    return _journaled(runner, journal, name, attempt, RunParameters(store=str(run_folder.parent.parent)))
+    return _with_status(runner, status, name, attempt, RunParameters(store=str(run_folder.parent.parent)))
 
 
-def _journaled(
-    runner: InProcessRunner, journal: RunStatus, name: str, attempt: Callable[[], Result], params: RunParameters
+def _with_status(
+    runner: InProcessRunner, status: RunStatus, name: str, attempt: Callable[[], Result], params: RunParameters
 ) -> Result:
     try:
-        return runner.with_retries(attempt, lambda state: journal.note_progress(name, state))
+        return runner.with_retries(attempt, lambda state: status.note_progress(name, state))
     except (Failure, OSError) as error:
         with suppress(Failure, OSError):  # the store itself may be the cause
-            journal.note(name, as_failure(error))
+            status.note(name, as_failure(error))
         raise
     except SystemExit:  # SIGTERM
         if runner.is_terminated():
-            close(params, journal.run_folder.name)
+            close(params, status.run_folder.name)
         raise
 
 
-def _note(journal: RunStatus, name: str, result: StepResult, started: float) -> None:
+def _note(status: RunStatus, name: str, result: StepResult, started: float) -> None:
     result.seconds = round(time.monotonic() - started, 2)
-    journal.note(name, result)
+    status.note(name, result)
     say(f"{name}: {describe(result)}\n  {result.uri}")

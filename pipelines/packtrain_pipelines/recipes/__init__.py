@@ -25,7 +25,7 @@ def is_built_in(recipe: str) -> bool:
 def load_recipe(
     recipe: str, data: Sequence[str] = (), model: str | None = None, assignments: Sequence[str] = ()
 ) -> Recipe:
-    """`recipe` is a built-in name, a file, a URI, or empty for the defaults alone."""
+    """Load a built-in name, a file or a URI, or with none the defaults alone."""
     overrides = [parse_override(assignment) for assignment in assignments]
     overrides += [(key, value) for key, value in (("data", list(data)), ("model", model)) if value]
     loaded = _parse(recipe, overrides)
@@ -45,7 +45,7 @@ def _parse(recipe: str, overrides: Sequence[tuple[str, object]]) -> Recipe:
 
 
 def load_source(uri: str, format: str | None = None, columns: str | None = None) -> Source:
-    """Checked as a recipe's would be. In braces, `uri` is a whole source."""
+    """Check a source as a recipe's would be. In braces, `uri` is a whole source."""
     whole = parse_yaml(uri, "The source") if uri.startswith("{") else {"uri": uri}
     given = {"format": format, "columns": columns and parse_yaml(columns, "--columns")}
     source = whole | {key: value for key, value in given.items() if value}

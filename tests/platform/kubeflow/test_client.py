@@ -179,7 +179,7 @@ def test_wait_tells_the_bad_input_that_a_pod_found(kubeflow, server, bucket):
     def on_run(run):
         run_status = RunStatus(Location.of(bucket) / "runs" / run["run_id"])
         run_status.note("plan", BadInput("Mend it."))
-        run_status.summarise().save(run_status.run_folder)
+        run_status.summarize().save(run_status.run_folder)
 
     server.run_states, server.on_run = ["FAILED"], on_run
     assert kubeflow("submit", *WHAT, "--store", bucket, "--wait", status=2).stderr.endswith(

@@ -147,7 +147,7 @@ def test_the_webhook_is_told_once_for_each_time_that_a_run_ends(in_process, tiny
 def test_a_pipeline_that_leaves_steps_out_succeeds_but_is_not_the_last_whole_run(in_process, tiny_recipe, tmp_path):
     plan = pod.plan({"data": "", "store": str(tmp_path), "recipe": str(tiny_recipe)}, "one")
     pod.step("prepare", plan)
-    assert "`sft` did not finish" in RunStatus(Location.of(plan)).summarise().error
+    assert "`sft` did not finish" in RunStatus(Location.of(plan)).summarize().error
     summary = pod.finish(str(tmp_path), "one", succeeded=True)
     assert (summary.status, list(summary.steps)) == ("succeeded", ["plan", "prepare"])
     assert not (tmp_path / "latest/desk/finished.json").exists()

@@ -60,7 +60,7 @@ def cut_across_rows(ids: Sequence[int], max_length: int) -> Iterator[Example]:
 
 
 def _append_or_continue(examples: list[tuple[Example, int]], example: Example, copies: int, causal: bool) -> None:
-    """A conversation's turns come one after another."""
+    """Add an example, or join it to the last one if it is that conversation's next turn."""
     if causal and examples and examples[-1][1] == copies and (longer := examples[-1][0].continued_by(example)):
         examples[-1] = longer, copies
     else:
@@ -78,7 +78,9 @@ class _Encoder:
     """For one prompt. A held-out one goes to several stages, and is tokenized and counted once."""
 
     def __init__(self, template: Template, max_length: int, packed: Packed) -> None:
-        self._template, self._max_length, self._packed = template, max_length, packed
+        self._template = template
+        self._max_length = max_length
+        self._packed = packed
         self._prompt_ids: list[int] = []
         self._answer_ids: dict[str, list[int]] = {}
         self._counted: set[tuple[str, object]] = set()
@@ -102,7 +104,8 @@ class _Encoder:
         return replace(example, labels=tuple(thumbs.values()))
 
     def _encode(self, question: Question, answers: Sequence[str]) -> Example | None:
-        template, max_length = self._template, self._max_length
+        template = self._template
+        max_length = self._max_length
         self._prompt_ids = self._prompt_ids or template.prompt_ids(question.prompt, max_length)
         for answer in answers:
             if answer not in self._answer_ids:
@@ -121,7 +124,8 @@ class _Encoder:
 
     def _comparison(self, split: Split, question: Question, answers: list[str], example: Example) -> Example | None:
         """Keep the pairs that survive the cut."""
-        index, kept = {answer: at for at, answer in enumerate(answers)}, []
+        index = {answer: at for at, answer in enumerate(answers)}
+        kept = []
         for better, worse in question.pairs:
             if example.answers[index[better]] == example.answers[index[worse]]:
                 self._count(self._packed.dropped, MADE_IDENTICAL, (better, worse))
@@ -131,7 +135,7 @@ class _Encoder:
         return example.with_pairs(kept) if kept else None
 
     def _keep_text(self, split: Split, file: str, row: list[object]) -> None:
-        """What is held out is also kept as text, uncut."""
+        """Keep what is held out as text too, uncut."""
         if split.held_out:
             self._packed.additions[f"{split}/{file}"] += (json.dumps(row) + "\n").encode()
 

@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(mixture: Mixture, template: Template, max_length: int, output: Path, workers: int = 1) -> Prepared:
-    """The files are the same for any number of workers."""
+    """Write the splits, which are the same for any number of workers."""
     template.remember_words()
     (output / TRAINED_KEYS).touch()
     writers: dict[Split, ShardWriter] = {}
@@ -64,7 +64,7 @@ def prepare(mixture: Mixture, template: Template, max_length: int, output: Path,
 
 
 def _batches(assignments: Iterable[SplitAssignment]) -> Iterator[list[SplitAssignment]]:
-    """A conversation stays in one, where its turns can be joined, unless it is very large."""
+    """Batch the work, keeping a conversation together so that its turns can be joined, unless it is very large."""
     batch: list[SplitAssignment] = []
     size = 0
     for assignment in assignments:

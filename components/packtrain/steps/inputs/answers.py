@@ -8,7 +8,7 @@ from packtrain.config.specs.gate import EVALUATE
 from packtrain.config.specs.ppo import PPO
 from packtrain.config.specs.sft import MERGE_SFT
 from packtrain.data.tokenize.chat_template import Template, load_tokenizer
-from packtrain.evaluation.generate import Asking, answer_prompts, best_of_each, quantization_to_fit
+from packtrain.evaluation.generate import GenerationOptions, answer_prompts, best_of_each, quantization_to_fit
 from packtrain.evaluation.metrics import Answer, BestOf, Comparison, Side
 from packtrain.lifecycle.repair import fetch_copy
 from packtrain.models.backbone import Backbone
@@ -36,9 +36,9 @@ def compare(
     # An imported model may have no template of its own.
     its_template = "auto" if load_tokenizer(baseline).chat_template or recipe.template == "chat" else recipe.template
     quantization = quantization_to_fit([candidate, baseline], recipe.precision, recipe.quantization)
-    asking = Asking(recipe.sampling, recipe.precision, recipe.seed, quantization)
-    answers = [answer_prompts(candidate, prompts, asking), answer_prompts(baseline, prompts, asking, its_template)]
-    sides = answers + _best_of(ctx, prompts, asking)
+    generation = GenerationOptions(recipe.sampling, recipe.precision, recipe.seed, quantization)
+    answers = [answer_prompts(candidate, prompts, generation), answer_prompts(baseline, prompts, generation, its_template)]
+    sides = answers + _best_of(ctx, prompts, generation)
     new, old, *sampled = _judged(_load_judge(ctx, judge), prompts, sides)
     best_of = BestOf.of(recipe[EVALUATE].best_of or 1, prompts, new, *sampled) if sampled else None
     earlier = ctx.plan.baseline.origin.judge if ctx.plan.baseline else None
@@ -49,11 +49,11 @@ def compare(
     return Comparison(prompts, new, old), Comparison(prompts, *_judged(loaded, prompts, answers)), best_of
 
 
-def _best_of(ctx: StepContext, prompts: Sequence[Prompt], asking: Asking) -> list[list[Answer]]:
+def _best_of(ctx: StepContext, prompts: Sequence[Prompt], generation: GenerationOptions) -> list[list[Answer]]:
     """Sample the SFT model's first answer to each prompt, and its best of several."""
     if not (count := ctx.recipe[EVALUATE].best_of):
         return []
-    answers = answer_prompts(ctx.fetch(MERGE_SFT), prompts, replace(asking, copies=count))
+    answers = answer_prompts(ctx.fetch(MERGE_SFT), prompts, replace(generation, copies=count))
     return [answers[::count], best_of_each(prompts, answers, reward_of(ctx), ctx.recipe[PPO].unfinished_penalty)]
 
 
@@ -65,6 +65,6 @@ def _load_judge(ctx: StepContext, judge: JudgeRecord) -> Reward:
     files = ctx.fetch_artifact(judge.files)
     if judge.base is None:
         return over_ranks(Classifier(files, judge.label))
-    base = as_native(ctx, ctx.group.once(partial(fetch_copy, judge.base, ctx.plan.artifacts, ctx.scratch)))
+    base = as_native(ctx, ctx.group.once_per_node(partial(fetch_copy, judge.base, ctx.plan.artifacts, ctx.scratch)))
     backbone = Backbone(base, ctx.recipe.precision, judge.quantization)
     return TrainedReward(Scorer.load(backbone, files), Template.load(base, judge.template))

@@ -22,13 +22,14 @@ def baseline_model(ctx: StepContext) -> Path:
     current = ctx.plan.baseline
     if current is None:
         return ctx.fetch(MERGE_SFT)
-    stored = ctx.group.once(lambda: fetch_model(current, ctx.plan.artifacts, ctx.scratch))
+    stored = ctx.group.once_per_node(lambda: fetch_model(current, ctx.plan.artifacts, ctx.scratch))
     return as_native(ctx, stored)  # it may be an import
 
 
-def fair_prompts(ctx: StepContext, prepared: Path) -> tuple[list[Prompt], int, int]:
-    """The first held-out prompts that neither model has trained on, how many are such, and how many are not."""
-    folder, current = prepared / "evaluate-held-out", ctx.plan.baseline
+def unseen_prompts(ctx: StepContext, prepared: Path) -> tuple[list[Prompt], int, int]:
+    """Give the first held-out prompts that neither model has trained on, how many are such, and how many are not."""
+    folder = prepared / "evaluate-held-out"
+    current = ctx.plan.baseline
     seen = among(folder / PROMPT_KEYS, prepared / TRAINED_KEYS)
     if current and current.evaluation:
         with needed_by_baseline(ctx, "list of the prompts that it trained on"):
@@ -36,13 +37,14 @@ def fair_prompts(ctx: StepContext, prepared: Path) -> tuple[list[Prompt], int, i
         seen |= among(folder / PROMPT_KEYS, evaluation / TRAINED_KEYS)
     if seen.all():
         raise BadInput("This model or the current one trains on every prompt of the test set: add new prompts to it.")
-    prompts, fair = Prompts(folder), np.flatnonzero(~seen)
+    prompts = Prompts(folder)
+    fair = np.flatnonzero(~seen)
     return [prompts[index] for index in fair[: ctx.recipe[EVALUATE].prompts].tolist()], len(fair), int(seen.sum())
 
 
 @contextmanager
 def needed_by_baseline(ctx: StepContext, what: str) -> Iterator[None]:
-    """Running again would not rebuild it, as it would an input, and the gate is never passed without it."""
+    """Explain the loss of a file that no run would rebuild, and without which the gate is never passed."""
     assert ctx.plan.baseline
     try:
         yield

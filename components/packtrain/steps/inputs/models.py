@@ -8,7 +8,7 @@ from packtrain.runtime.context import StepContext
 
 
 def as_native(ctx: StepContext, folder: Path, weights: bool = True) -> Path:
-    return ctx.group.once(lambda: native_folder(folder, ctx.scratch, weights))
+    return ctx.group.once_per_node(lambda: native_folder(folder, ctx.scratch, weights))
 
 
 def starting_model(ctx: StepContext) -> Path:
@@ -21,4 +21,4 @@ def starting_model(ctx: StepContext) -> Path:
         return base
     from packtrain.models.export.drop_layers import drop_layers  # with torch, which `prepare` does without
 
-    return ctx.group.once(lambda: drop_layers(base, layers, ctx.scratch / "student"))
+    return ctx.group.once_per_node(lambda: drop_layers(base, layers, ctx.scratch / "student"))

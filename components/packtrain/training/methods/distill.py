@@ -41,14 +41,12 @@ def train_student(
 
 
 def divergences(student: Policy, teacher: Policy, temperature: float, batch: PackedBatch) -> Tensor:
-    """[targets]. Only one chunk's logits exist at a time: the backward pass makes them again."""
+    """Compute each target's KL. Only one chunk's logits exist at a time: the backward pass makes them again."""
     with torch.no_grad():
         theirs = teacher.hidden_states(batch)
-    ours, our_head, their_head = (
-        student.hidden_states(batch),
-        student.backbone.engine.lm_head,
-        teacher.backbone.engine.lm_head,
-    )
+    ours = student.hidden_states(batch)
+    our_head = student.backbone.engine.lm_head
+    their_head = teacher.backbone.engine.lm_head
 
     def of_chunk(our_states: Tensor, their_states: Tensor) -> Tensor:
         return distillation_loss(our_head(our_states), their_head(their_states), temperature)

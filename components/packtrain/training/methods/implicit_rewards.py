@@ -57,7 +57,7 @@ def train_on_implicit_rewards(
     seed: int,
     hooks: Hooks,
 ) -> tuple[Metrics, History]:
-    """The reference sees each answer once. Its logprobs are kept, in checkpoints too, if a later epoch needs them."""
+    """Train with `backward`. The reference's logprobs are kept, in checkpoints too, if a later epoch needs them."""
     policy = rewards.policy
     has_later_epochs = step_count(data, config) > math.ceil(data.size / config.batch_size)
 

@@ -56,7 +56,8 @@ class Learner:
     """Updates the policy and the value model from rollouts. Each has its optimizer, and so its own clipping."""
 
     def __init__(self, models: PpoModels, config: PpoConfig) -> None:
-        self._models, self._config = models, config
+        self._models = models
+        self._config = config
         optimizers = [
             Optimizer(role.parameters(), config.learning_rate) for role in (models.policy, models.value) if role
         ]
@@ -78,16 +79,19 @@ class Learner:
             advantages = advantages * torch.rsqrt(advantages.square().mean() + 1e-8)
         metrics = _metrics(rollout, self._update_policy(rollout, advantages))
         if config.kl_target:
-            kl, episodes = float(metrics["kl"]), len(rollout.lengths)
+            kl = float(metrics["kl"])
+            episodes = len(rollout.lengths)
             self.state.extra["kl"] = losses.adapt_kl(self.kl_coefficient, kl, config.kl_target, episodes)
         return metrics
 
     def _update_value(self, value: Scorer, rollout: Rollout, rewards: Tensor) -> Tensor:
         """Return the advantages. The values behind them come from the first epoch, which saves a pass."""
-        old_values, advantages = torch.zeros_like(rewards), torch.zeros_like(rewards)
+        old_values = torch.zeros_like(rewards)
+        advantages = torch.zeros_like(rewards)
 
         def loss(batch: PackedBatch, first: bool) -> Tensor:
-            current, span = value.values(batch), batch.target_slice
+            current = value.values(batch)
+            span = batch.target_slice
             if first:
                 lengths = rollout.lengths[batch.first_example : batch.first_example + len(batch.examples)]
                 old_values[span] = current.detach()
@@ -106,7 +110,8 @@ class Learner:
         The sampler's differ by bfloat16's rounding. That is harmless noise in a penalty, but it would move the
         first ratio off 1, and pass for KL in the metrics.
         """
-        policy, old_logprobs = self._models.policy, torch.zeros_like(advantages)
+        policy = self._models.policy
+        old_logprobs = torch.zeros_like(advantages)
 
         def loss(batch: PackedBatch, first: bool) -> Tensor:
             current = policy.logprobs(batch, self._config.temperature)

@@ -36,7 +36,7 @@ def train_reward(
     history = fit(scorer.parameters(), step, data, config, seed, hooks, Throughput(data.feedback, scorer.backbone))
     unseen = held_out.first_pairs(config.held_out)
     scores = pair_scores(scorer.backbone, scorer.scores, unseen)
-    standardise(scorer, scores)
+    standardize(scorer, scores)
     trials = {"held_out_questions": min(len(unseen), len(scores))}
     return ranking_metrics(scores) | trials | totals(history, data, config, data.feedback), history
 
@@ -63,7 +63,7 @@ def labels_of(batch: PackedBatch) -> Tensor:
 
 
 @torch.no_grad()
-def standardise(scorer: Scorer, scores: Tensor) -> None:
+def standardize(scorer: Scorer, scores: Tensor) -> None:
     """Make a preferred answer worth 0, and the scores' deviation at most 1. scores: [pairs, 2].
 
     On easy pairs the loss spreads the scores ever wider, which would weaken `ppo.kl` by as much. A weak model's
@@ -75,7 +75,7 @@ def standardise(scorer: Scorer, scores: Tensor) -> None:
 
 
 def ranking_metrics(scores: Tensor) -> Metrics:
-    """scores: [pairs, 2] as (better, worse). A tie is not a correct answer."""
+    """Measure the accuracy of scores: [pairs, 2] as (better, worse). A tie is not a correct answer."""
     return {"accuracy": int((scores[:, 0] > scores[:, 1]).sum()) / len(scores), "held_out_pairs": len(scores)}
 
 
@@ -95,7 +95,7 @@ class TrainedReward:
 
 @torch.no_grad()
 def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
-    """Scores take text, so an answer has the ids that it would have had in training, however it was sampled."""
+    """Score text, so that an answer has the ids that it would have had in training, however it was sampled."""
     examples: list[Example] = []
     for prompt, answer in zip(prompts, answers, strict=True):
         example = template.encode(prompt, [answer], scorer.backbone.context_length)

@@ -40,7 +40,7 @@ class PpoModels:
         seed: int,
         has_critic: bool = True,
     ) -> "PpoModels":
-        """`reward` is a reward adapter's folder, which the value model then starts from, or one from outside."""
+        """Add the adapters. `reward` is an outside one, or a reward adapter's folder, where the value model then starts."""
         policy = Policy.new(backbone, lora, seed)
         if isinstance(reward, Path):
             trained = TrainedReward(Scorer.load(backbone, reward, "reward"), template)
@@ -62,7 +62,8 @@ class Rollout(NamedTuple):
 
 @torch.no_grad()
 def roll_out(models: PpoModels, prompts: Sequence[Prompt], config: PpoConfig, seed: Sequence[int]) -> Rollout:
-    template, backbone = models.template, models.policy.backbone
+    template = models.template
+    backbone = models.policy.backbone
     limit = config.max_prompt_tokens or backbone.context_length - config.max_new_tokens
     prompts = [template.fit(prompt, limit) for prompt in prompts]
     prompt_ids = [template.prompt_ids(prompt) for prompt in prompts]
