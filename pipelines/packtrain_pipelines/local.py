@@ -7,14 +7,13 @@ from pathlib import Path
 from packtrain.config.loading import dump_recipe
 from packtrain.config.recipe import Recipe
 from packtrain.errors import Failure, as_failure
-from packtrain.lifecycle.close_run import close_run
+from packtrain.lifecycle.notify import close_run
 from packtrain.plan.graph import PLAN, steps_for
 from packtrain.plan.schema import Plan
 from packtrain.progress import say
 from packtrain.runtime.execute import StepResult, reuse
-from packtrain.runtime.spawn import run_step
-from packtrain.runtime.summary import Summary, describe
-from packtrain.runtime.topology import Topology
+from packtrain.runtime.run_status import Summary, describe
+from packtrain.runtime.spawn import Topology, run_step
 from packtrain.store.location import Location
 
 

@@ -1,10 +1,9 @@
 import pytest
 from lxml import html
 
-from packtrain.evaluation.charts import HEIGHT, MAX_POINTS, WIDTH, line_chart
 from packtrain.evaluation.gate import decide
 from packtrain.evaluation.metrics import Answer, Comparison, Side
-from packtrain.evaluation.report import Report
+from packtrain.evaluation.report import HEIGHT, MAX_POINTS, WIDTH, Report, line_chart
 from packtrain.types import ask
 
 MARKUP = '<script>alert("你好")</script> & {{ 7 * 7 }} <img src=x>'

@@ -127,7 +127,7 @@ def test_full_fine_tuning_has_a_lower_rate_and_reads_no_setting_of_adapters(plan
 
 
 def test_fingerprints_are_those_that_stores_already_hold():
-    """They change only when a step's version is raised, or an upgrade would cost days of training."""
+    """A change to them costs users days of training, so it must be meant, and be told in the changelog."""
     file = PinnedFile(uri="a", sha256="1", uses=["sft"], format="alpaca", source=0, position=0)
     model, recipe = PinnedModel(source="a/b", revision="0" * 40), Recipe(data=(Source("a"),))
     plan = Plan(run="r", store="s", recipe=recipe, until=None, model=model, data=[file], baseline=None)

@@ -30,7 +30,7 @@ def _keys(defaults: Any, prefix: str = "") -> str:
         if not is_dataclass(default := getattr(defaults, field.name)):
             values = [each.name for each in FORMATS] if field.name == "format" else _choices(field.type)
             choices = ", ".join(map(code, values))
-            meaning = meanings[field.name] + f" Values: {choices}." * bool(choices)
+            meaning = f"{meanings[field.name]} Values: {choices}." if choices else meanings[field.name]
             rows.append((code(prefix + field.name), "" if default == "" else code(default), meaning))
     return table(("Key", "Default", "Meaning"), rows)
 

@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 from packtrain.config.recipe import Source
 from packtrain.data.drop_stats import MAX_ROW, MAX_ROW_MIB, DropStats, FileStats
 from packtrain.data.external_sort import ExternalSort
-from packtrain.data.ranking import PAIR_BEYOND, settle
-from packtrain.data.records import Passage, Question, Record, split_key, without_system
+from packtrain.data.records import PAIR_BEYOND, Passage, Question, Record, settle, split_key, without_system
 from packtrain.data.source import Reader, RowLimit
 from packtrain.data.splits import TEST_SET, Uses, is_held_out
 from packtrain.errors import BadInput

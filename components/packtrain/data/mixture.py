@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from packtrain.config.step_spec import Stage
 from packtrain.data.dedup import DataFile, Deduplicator, MergedRecord, PromptGroup
-from packtrain.data.ranking import PAIR_BEYOND
-from packtrain.data.records import Passage, Question, Record, split_key
+from packtrain.data.records import PAIR_BEYOND, Passage, Question, Record, split_key
 from packtrain.data.splits import HELD_OUT_SHARE, TEST_SET, Split, copies, implied_uses, is_held_out, places, unit_of
 from packtrain.types import Feedback
 

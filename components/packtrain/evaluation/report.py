@@ -1,19 +1,22 @@
-"""The run's report: one HTML page with no scripts and nothing to fetch."""
+"""The run's report: one HTML page with no scripts and nothing to fetch. Its template draws the charts as SVG."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from packtrain.config.step_spec import Step
 from packtrain.data.splits import unit_of
-from packtrain.evaluation import charts
 from packtrain.evaluation.gate import Verdict
 from packtrain.evaluation.metrics import BestOf, Comparison
 from packtrain.types import Feedback
 
 SHOWN_ANSWERS = 12
+WIDTH, HEIGHT = 300, 130  # of a chart's plotting area
+MAX_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,53 @@ class Report:
             "fixed": "{:z.2f}".format,
         }
         plots = [
-            charts.line_chart(title, [metrics[key] for metrics in self.histories[step.name]])
+            line_chart(title, [metrics[key] for metrics in self.histories[step.name]])
             for step in self.steps
             if step.name in self.histories
             for key, title in step.charts.items()
         ]
         page = environment.get_template("report.html.j2")
         shown = SHOWN_ANSWERS if samples else 0
-        return page.render(**vars(self), charts=plots, area=(charts.WIDTH, charts.HEIGHT), shown=shown, unit_of=unit_of)
+        return page.render(**vars(self), charts=plots, area=(WIDTH, HEIGHT), shown=shown, unit_of=unit_of)
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+class Chart(NamedTuple):
+    title: str
+    points: list[tuple[float, float]]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+
+
+def line_chart(title: str, values: Sequence[float]) -> Chart:
+    """Plot one value for each step. A long run is averaged in windows, which keeps the page small."""
+    stride = math.ceil(len(values) / MAX_POINTS)
+    windows = [range(start, min(start + stride, len(values))) for start in range(0, len(values), stride)]
+    means = [(fmean(window) + 1, round(fmean(values[index] for index in window), 4)) for window in windows]
+    levels = _round_levels(min(value for _, value in means), max(value for _, value in means))
+
+    def x(step: float) -> float:
+        return round(WIDTH * (step - 1) / max(1, len(values) - 1), 1)
+
+    def y(value: float) -> float:
+        return round(HEIGHT * (levels[-1] - value) / (levels[-1] - levels[0]), 1)
+
+    return Chart(
+        title=title if stride == 1 else f"{title} (mean of {stride} steps)",
+        points=[(x(step), y(value)) for step, value in means],
+        x_ticks=[Tick(x(step), f"{step:,}") for step in sorted({1, (len(values) + 1) // 2, len(values)})],
+        y_ticks=[Tick(y(level), f"{level:g}") for level in levels],
+    )
+
+
+def _round_levels(low: float, high: float) -> list[float]:
+    """Choose a few round numbers that cover the range."""
+    if low == high:
+        low, high = low - 1, high + 1
+    power = 10 ** math.floor(math.log10((high - low) / 4))
+    gap = next(size * power for size in (1, 2, 5, 10) if size * power >= (high - low) / 4)
+    return [index * gap for index in range(math.floor(low / gap), math.ceil(high / gap) + 1)]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from packtrain.lifecycle.retention import Home, Keep, Needs
 from packtrain.plan.header import PLAN_FILE
-from packtrain.runtime.summary import SUMMARY_FILE
+from packtrain.runtime.run_status import SUMMARY_FILE
 from packtrain.store.artifacts import BACKUP_PREFIX, MANIFEST, Artifacts, Manifest
 from packtrain.store.checkpoints import CHECKPOINTS
 from packtrain.store.documents import Damaged, NewerFormat

@@ -1,17 +1,15 @@
-"""What people do to a registry. Each function decides afresh if a run changes the registry first."""
+"""The registry's commands. Each decides afresh if a run changes the registry first."""
 
 from packtrain.config.specs.gate import EVALUATE
 from packtrain.config.step_spec import Artifact
 from packtrain.errors import BadInput
-from packtrain.lifecycle.candidates import candidate_of, version_of
 from packtrain.lifecycle.repair import verify
-from packtrain.plan.baseline import is_available
 from packtrain.plan.graph import makes
-from packtrain.plan.header import PlanHeader
-from packtrain.plan.latest import Latest
+from packtrain.plan.header import Latest, PlanHeader
+from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.registry import Entry, Registry, RegistryState
-from packtrain.store.versions import Candidate, Origin, Version
+from packtrain.store.versions import ORIGIN_FILE, Candidate, Origin, Version, is_available
 
 
 def import_model(registry: Registry, model: PinnedModel, forget_judge: bool) -> Entry | None:
@@ -137,3 +135,24 @@ def _candidate(plan: PlanHeader) -> Candidate:
         if model and model.checksum == evaluation.inputs.get(merged) and artifacts.is_intact(model):
             return candidate_of(artifacts, model, evaluation)
     raise BadInput(f"The run {plan.run} has no evaluated model in the store: run it again, to its end.")
+
+
+def candidate_of(artifacts: Artifacts, model: Manifest, evaluation: Manifest) -> Candidate:
+    origin = Origin.model_validate_json(artifacts.read(evaluation, ORIGIN_FILE))
+    return Candidate(model=model, evaluation=evaluation, origin=origin)
+
+
+def version_of(candidate: Candidate, state: RegistryState, artifacts: Artifacts) -> Version:
+    """Verify every byte that would be served. A model that has a number and a `uri` already keeps them."""
+    assert candidate.evaluation and candidate.origin.judge, "only an imported model has none"
+    known = state.find(candidate.model)
+    model = known.model if known else candidate.model
+    verify(candidate.model_copy(update={"model": model}), artifacts)
+    for irreplaceable in (candidate.evaluation, candidate.origin.judge.files):
+        artifacts.back_up(irreplaceable)
+    return Version(
+        version=known.version if known else state.next_number,
+        model=model,
+        evaluation=candidate.evaluation,
+        origin=candidate.origin,
+    )

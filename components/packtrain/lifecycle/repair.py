@@ -9,7 +9,6 @@ from pathlib import Path
 
 from packtrain.config.step_spec import Artifact, Step
 from packtrain.errors import BadInput
-from packtrain.plan.baseline import lost
 from packtrain.plan.header import PLAN_FILE
 from packtrain.plan.schema import Plan
 from packtrain.progress import say
@@ -18,7 +17,7 @@ from packtrain.runtime.spawn import run_step
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.documents import Damaged
 from packtrain.store.hf.pinned_model import PinnedModel
-from packtrain.store.versions import Candidate, Origin, Version
+from packtrain.store.versions import Candidate, Origin, Version, lost
 
 
 def fetch_model(candidate: Candidate, artifacts: Artifacts, scratch: Path) -> Path:

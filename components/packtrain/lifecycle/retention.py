@@ -9,7 +9,7 @@ from typing import ClassVar
 from packtrain.config.step_spec import Artifact
 from packtrain.plan.graph import makes
 from packtrain.plan.header import PLAN_FILE, RECIPE_FILE, PlanHeader
-from packtrain.runtime.summary import SUMMARY_FILE
+from packtrain.runtime.run_status import SUMMARY_FILE
 from packtrain.store.artifacts import Manifest
 from packtrain.store.documents import Damaged, Document
 from packtrain.store.hf.pinned_model import COPIES, PinnedModel

@@ -15,8 +15,7 @@ from packtrain.data.splits import stages_named
 from packtrain.plan import validate
 from packtrain.plan.fingerprints import facts_to_store, fingerprints_of
 from packtrain.plan.graph import scorers_of, steps_for
-from packtrain.plan.header import PLAN_FILE, RECIPE_FILE
-from packtrain.plan.latest import Latest
+from packtrain.plan.header import PLAN_FILE, RECIPE_FILE, Latest
 from packtrain.plan.schema import PinnedFile, Plan, new_run_name
 from packtrain.rewards import source_of
 from packtrain.store.artifacts import Manifest

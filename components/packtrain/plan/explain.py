@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from packtrain.config.step_spec import PREPARE, Step
 from packtrain.config.yaml_io import yaml_line
-from packtrain.plan.header import PlanHeader
-from packtrain.plan.latest import Latest
+from packtrain.plan.header import Latest, PlanHeader
 from packtrain.plan.schema import Plan, as_read_by
 from packtrain.store.artifacts import Manifest
 from packtrain.store.checkpoints import Checkpoints

@@ -13,11 +13,11 @@ from packtrain.data.formats.spec import Format
 from packtrain.data.mixture import THUMBS
 from packtrain.data.splits import FED_BY, Split, unit_of
 from packtrain.errors import BadInput
-from packtrain.plan.baseline import is_available, lost
 from packtrain.plan.extras import check_extras
 from packtrain.plan.schema import Plan
 from packtrain.plan.validate_models import check_models
 from packtrain.store.location import Location
+from packtrain.store.versions import is_available, lost
 from packtrain.types import Feedback
 
 

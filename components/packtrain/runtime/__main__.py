@@ -15,7 +15,7 @@ from packtrain.errors import Failure, as_failure
 from packtrain.plan.graph import PLAN
 from packtrain.plan.schema import Plan
 from packtrain.runtime.execute import StepResult, execute
-from packtrain.runtime.topology import Topology
+from packtrain.runtime.spawn import Topology
 from packtrain.store.documents import Damaged
 from packtrain.store.location import DEFAULT_STORE, Location
 

@@ -5,11 +5,28 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import asdict, dataclass
 
 from packtrain.errors import BadInput, Failure, RankLost, describe_exit
 from packtrain.progress import waiting
 from packtrain.runtime.execute import StepResult
 from packtrain.store.documents import Damaged
+
+
+@dataclass(frozen=True)
+class Topology:
+    processes: int = 1  # on each node: one for each GPU
+    nodes: int = 1
+    node: int = 0  # this one's place among them
+    leader: str = ""  # node 0's host:port, if there are several
+
+    @property
+    def ranks(self) -> int:
+        return self.processes * self.nodes
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"--{name}={value}" for name, value in asdict(self).items()]
 
 
 def run_step(name: str, *arguments: str) -> StepResult:

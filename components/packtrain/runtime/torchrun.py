@@ -19,7 +19,7 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 from packtrain import process
 from packtrain.errors import BadInput, Failure, RankLost, describe_exit, first_line
 from packtrain.runtime.execute import StepResult
-from packtrain.runtime.topology import Topology
+from packtrain.runtime.spawn import Topology
 
 MEETING_SECONDS = 3600  # for the other nodes, which a cluster may have to start first
 

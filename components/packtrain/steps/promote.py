@@ -4,7 +4,7 @@ import json
 
 from packtrain.config.specs.gate import EVALUATE
 from packtrain.config.specs.reward import JUDGE
-from packtrain.lifecycle.candidates import candidate_of, version_of
+from packtrain.lifecycle.registry_ops import candidate_of, version_of
 from packtrain.plan.schema import Plan
 from packtrain.runtime.context import StepContext
 from packtrain.store.registry import Entry, RegistryState

@@ -7,7 +7,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from packtrain.config.sections import Quantization, TemplateName
+from packtrain.config.specs import SPECS
 from packtrain.config.specs.sft import SFT
+from packtrain.config.step_spec import Artifact
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Document
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -73,3 +75,20 @@ class Candidate(BaseModel):
 class Version(Candidate):
     version: int
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+def is_available(version: Version, artifacts: Artifacts) -> bool:
+    """Tell, without reading any weights, whether the model is stored or can be merged again."""
+    steps = version.origin.fingerprints
+    adapters = [
+        artifacts.find(name, steps[name]) for name in steps.keys() & SPECS if SPECS[name].makes is Artifact.POLICY
+    ]
+    can_be_merged = bool(adapters) and all(found and artifacts.is_intact(found) for found in adapters)
+    return artifacts.is_intact(version.model) or can_be_merged
+
+
+def lost(version: int, what: str) -> str:
+    return (
+        f"Version {version} is missing or damaged, and cannot be made again: restore {what}, "
+        "or put another in its place with `packtrain models rollback` or `import`."
+    )

@@ -74,7 +74,9 @@ def generate(
 
         folder = native_folder(folder, scratch)
         sampling = _sampling(folder, max_new_tokens, temperature, min_new_tokens)
-        answers = answer_prompts(folder, prompts, GenerationOptions(sampling, precision, seed, None, best_of, batch_size))
+        answers = answer_prompts(
+            folder, prompts, GenerationOptions(sampling, precision, seed, None, best_of, batch_size)
+        )
         if plan:
             answers = best_of_each(prompts, answers, reward_of_run(plan, scratch), plan.recipe[PPO].unfinished_penalty)
     rows = [{"prompt": prompt[-1].content, **answer._asdict()} for prompt, answer in zip(prompts, answers, strict=True)]

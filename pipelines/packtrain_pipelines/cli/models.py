@@ -14,14 +14,13 @@ from packtrain.lifecycle import registry_ops
 from packtrain.lifecycle.notify import announce_move, describe_move
 from packtrain.lifecycle.repair import fetch_model
 from packtrain.models.hf.families import family_of
-from packtrain.plan.baseline import is_available
 from packtrain.plan.validate import check_create_only, check_store
 from packtrain.progress import say
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import DEFAULT_STORE, Location
 from packtrain.store.registry import Entry, Registry, RegistryState
-from packtrain.store.versions import Version
+from packtrain.store.versions import Version, is_available
 from packtrain_pipelines.cli.options import Json, Store, existing_store, print_json, reporting_failure
 
 app = typer.Typer(help="List, import, promote, roll back and download a model's versions.", no_args_is_help=True)

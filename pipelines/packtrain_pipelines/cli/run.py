@@ -12,7 +12,7 @@ from packtrain.plan.data import Shares, data_file, shares_of
 from packtrain.plan.explain import reasons_to_run
 from packtrain.plan.graph import steps_for
 from packtrain.plan.schema import Plan
-from packtrain.runtime.summary import Summary
+from packtrain.runtime.run_status import Summary
 from packtrain.store.location import DEFAULT_STORE, Location
 from packtrain_pipelines.cli import options
 from packtrain_pipelines.cli.options import print_json, reporting_failure

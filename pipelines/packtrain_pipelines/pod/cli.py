@@ -5,9 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 
 from packtrain.plan.graph import PLAN
-from packtrain.runtime.spawn import run_step
-from packtrain.runtime.summary import Summary
-from packtrain.runtime.topology import Topology
+from packtrain.runtime.run_status import Summary
+from packtrain.runtime.spawn import Topology, run_step
 from packtrain_pipelines import pod
 from packtrain_pipelines.cluster import STEP_POOLS
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE, FINISH

@@ -3,10 +3,9 @@
 from contextlib import suppress
 
 from packtrain.errors import BadInput, Failure
-from packtrain.lifecycle.close_run import close_run
+from packtrain.lifecycle.notify import close_run
 from packtrain.progress import say
-from packtrain.runtime.run_status import RunStatus
-from packtrain.runtime.summary import Summary
+from packtrain.runtime.run_status import RunStatus, Summary
 from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.pod.environment import in_cluster, open_store, pod_process, run_name

@@ -11,8 +11,7 @@ from packtrain.plan.graph import PLAN, steps_of
 from packtrain.plan.schema import Plan
 from packtrain.progress import say
 from packtrain.runtime.execute import StepResult
-from packtrain.runtime.run_status import RunStatus
-from packtrain.runtime.summary import describe
+from packtrain.runtime.run_status import RunStatus, describe
 from packtrain.store.location import Location
 from packtrain_pipelines.pod.environment import in_cluster, open_store, pod_process, run_name
 from packtrain_pipelines.pod.exit_handler import close

@@ -9,8 +9,7 @@ from typing import TypeVar
 from packtrain.errors import BadInput, Failure
 from packtrain.plan.graph import PLAN
 from packtrain.progress import say
-from packtrain.runtime.run_status import RunStatus, StepStatus
-from packtrain.runtime.summary import SUMMARY_FILE, Summary, describe
+from packtrain.runtime.run_status import SUMMARY_FILE, RunStatus, StepStatus, Summary, describe
 from packtrain.store.location import Location
 from packtrain_pipelines.argo.status import STUCK_SECONDS, TaskPod, Workflow, cannot_start
 from packtrain_pipelines.jobs.placement import CHECK_IMAGE

@@ -10,8 +10,7 @@ import pytest
 
 from packtrain.errors import BadInput
 from packtrain.runtime.execute import StepResult
-from packtrain.runtime.run_status import RunStatus
-from packtrain.runtime.summary import Summary
+from packtrain.runtime.run_status import RunStatus, Summary
 from packtrain.store.location import Location
 from packtrain_pipelines.kubeflow import connection
 from packtrain_pipelines.recipes import load_recipe

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from packtrain.data.drop_stats import MAX_ROW, BadRow, FileStats, SkipRow, too_large
 from packtrain.data.external_sort import ExternalSort
 from packtrain.data.formats.spec import ALL_STAGES, Format, MappedRow, Roles
-from packtrain.data.ranking import PAIR_BEYOND, add_pairs
-from packtrain.data.records import Question, split_key
+from packtrain.data.records import PAIR_BEYOND, Question, add_pairs, split_key
 from packtrain.types import ask
 
 QUESTION, ANSWER = "1", "2"  # values of PostTypeId

@@ -37,7 +37,10 @@ def compare(
     its_template = "auto" if load_tokenizer(baseline).chat_template or recipe.template == "chat" else recipe.template
     quantization = quantization_to_fit([candidate, baseline], recipe.precision, recipe.quantization)
     generation = GenerationOptions(recipe.sampling, recipe.precision, recipe.seed, quantization)
-    answers = [answer_prompts(candidate, prompts, generation), answer_prompts(baseline, prompts, generation, its_template)]
+    answers = [
+        answer_prompts(candidate, prompts, generation),
+        answer_prompts(baseline, prompts, generation, its_template),
+    ]
     sides = answers + _best_of(ctx, prompts, generation)
     new, old, *sampled = _judged(_load_judge(ctx, judge), prompts, sides)
     best_of = BestOf.of(recipe[EVALUATE].best_of or 1, prompts, new, *sampled) if sampled else None

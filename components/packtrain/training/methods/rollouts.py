@@ -40,7 +40,7 @@ class PpoModels:
         seed: int,
         has_critic: bool = True,
     ) -> "PpoModels":
-        """Add the adapters. `reward` is an outside one, or a reward adapter's folder, where the value model then starts."""
+        """Add the adapters. `reward` is an outside one, or a reward adapter's folder, as the value model's start."""
         policy = Policy.new(backbone, lora, seed)
         if isinstance(reward, Path):
             trained = TrainedReward(Scorer.load(backbone, reward, "reward"), template)
