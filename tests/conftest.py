@@ -115,8 +115,8 @@ def causal_model(request, random_models):
     return random_models[request.param]
 
 
-@pytest.fixture(params=[name for name, family in FAMILIES.items() if family.layout])
-def lean_model(request, random_models):
+@pytest.fixture(params=[name for name, family in FAMILIES.items() if family.fused])
+def fusable_model(request, random_models):
     return random_models[request.param]
 
 

@@ -16,7 +16,7 @@ from statistics import median
 import torch
 
 from packtrain.distributed import hardware
-from packtrain.models.ops.frozen_linear import Matrix, PackedMatrix
+from packtrain.models.ops.frozen_linear import FrozenLinear, OneDnnLinear
 from packtrain.process import KERNEL_CACHES
 from tests.benchmarks.workloads import JOBS, write_dumps
 
@@ -29,7 +29,7 @@ def best_teraflops(dtype):
     rates = []
     for rows, inputs, outputs in ((512, 1536, 576), (1024, 576, 3072), (2048, 2048, 2048)):
         states, weight = torch.randn(rows, inputs, dtype=dtype), torch.randn(outputs, inputs, dtype=dtype)
-        for matrix in (Matrix(weight), PackedMatrix(weight)):
+        for matrix in (FrozenLinear(weight), OneDnnLinear(weight)):
             seconds = min(timeit.repeat(lambda m=matrix, x=states: m(x), number=1, repeat=15))
             rates.append(2 * rows * inputs * outputs / seconds / 1e12)
     return max(rates)

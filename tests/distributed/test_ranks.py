@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from packtrain.distributed.partition import share_out
+from packtrain.distributed.partition import partition
 from packtrain.models.hf.loading import load_meta_model
 from packtrain.training.hooks import Hooks
 from tests import plain, tiny
@@ -58,7 +58,9 @@ def test_a_checkpoint_resumes_on_another_number_of_ranks(two, stage, shard, llam
 
 @pytest.mark.parametrize("family", ["gpt2", "mistral", "gpt_neox", "mixtral"])
 @pytest.mark.parametrize("frozen", [True, False])
-def test_sharded_gradients_equal_plain_ones_with_uneven_rows_and_recomputation(two, family, frozen, random_models):
+def test_sharded_gradients_equal_plain_ones_with_uneven_micro_batches_and_activation_checkpointing(
+    two, family, frozen, random_models
+):
     model, examples = random_models[family], tiny.random_examples(7)
     found, _ = two.run(stages.gradients, model, examples, "float32", frozen, True, shard="always")
     assert distance(found, stages.gradients(model, examples, "float32", frozen)) < 1e-4
@@ -107,8 +109,8 @@ def test_a_model_that_is_not_packed_is_not_sharded(two, random_models):
 
 
 @given(st.lists(st.integers(1, 1000), max_size=40), st.integers(1, 9), st.booleans())
-def test_shares_hold_each_item_once_and_none_is_an_item_above_the_mean(weights, count, in_order):
-    shares = share_out(weights, count, in_order)
+def test_partitions_hold_each_item_once_and_none_is_an_item_above_the_mean(weights, count, in_order):
+    shares = partition(weights, count, in_order)
     indices = [index for share in shares for index in share]
     assert len(shares) == count and (indices if in_order else sorted(indices)) == list(range(len(weights)))
     assert all(sum(weights[at] for at in share) <= sum(weights) / count + max(weights, default=0) for share in shares)

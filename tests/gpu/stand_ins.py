@@ -75,19 +75,19 @@ class Recording(TorchDispatchMode):
 
 
 @contextmanager
-def no_waiting():
+def no_host_sync():
     with Recording() as recording, mock.patch.object(torch.Tensor, "tolist", side_effect=AssertionError("tolist")):
         yield recording
 
 
-def rehearse(step):
-    with no_waiting():
+def run_without_sync(step):
+    with no_host_sync():
         step()
 
 
-def record(step):
+def capture(step):
     """Like a graph, it repeats the operators on the same memory, and no Python. Its first run is made early."""
-    with no_waiting() as recording:
+    with no_host_sync() as recording:
         step()
     runs = []
 

@@ -41,8 +41,8 @@ def simulate(monkeypatch, paths):
     monkeypatch.setattr(hardware, "device", lambda: torch.device("cpu"))
     monkeypatch.setattr(Engine, "device_paths", paths)
     monkeypatch.setattr(hardware, "on_cpu", lambda _tensor: False)
-    monkeypatch.setattr(cuda_graphs, "rehearse", stand_ins.rehearse)
-    monkeypatch.setattr(cuda_graphs, "record", stand_ins.record)
+    monkeypatch.setattr(cuda_graphs, "run_without_sync", stand_ins.run_without_sync)
+    monkeypatch.setattr(cuda_graphs, "capture", stand_ins.capture)
 
 
 def uncompiled_paths(engine):
@@ -76,9 +76,9 @@ def model(request, tmp_path_factory):
 
 
 @contextmanager
-def no_waiting(device):
+def no_host_sync(device):
     if device.type == "cpu":
-        with stand_ins.no_waiting():
+        with stand_ins.no_host_sync():
             yield
         return
     torch.cuda.set_sync_debug_mode("error")
@@ -121,40 +121,40 @@ def test_compiled_kernels_equal_the_plain_path_and_serve_every_length(model, tmp
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05)])
-def test_a_graph_decodes_what_the_plain_model_would_as_slots_are_refilled(
+def test_a_cuda_graph_decodes_what_the_plain_model_would_as_slots_are_refilled(
     load, model, tmp_path, monkeypatch, precision, tolerance
 ):
     monkeypatch.setattr(generation, "CPU_BATCH_SIZE", 6)
     monkeypatch.setattr(generation, "GPU_BATCH_SIZE", 6)
     policy = tiny.disturb(Policy.new(load(model, precision), LoraConfig(), 0))
     policy.save(tmp_path)
-    drawn, reference = generate(policy, PROMPTS, SamplingConfig(20, 0.7), ENDS, [0]), plain.load(model, tmp_path)
-    expected = [plain.logprobs(reference, ids, item.ids, 0.7) for ids, item in zip(PROMPTS, drawn, strict=True)]
-    assert plain.distance([torch.tensor(item.logprobs) for item in drawn], expected) < tolerance
-    for item in drawn:
+    completions, reference = generate(policy, PROMPTS, SamplingConfig(20, 0.7), ENDS, [0]), plain.load(model, tmp_path)
+    expected = [plain.logprobs(reference, ids, item.ids, 0.7) for ids, item in zip(PROMPTS, completions, strict=True)]
+    assert plain.distance([torch.tensor(item.logprobs) for item in completions], expected) < tolerance
+    for item in completions:
         assert not set(item.ids[:-1]) & set(ENDS) and (item.finished or len(item.ids) == 20)
-    assert 0 < sum(item.finished for item in drawn) < len(drawn)
+    assert 0 < sum(item.finished for item in completions) < len(completions)
     if precision == "float32":
         policy.backbone.engine.paths.remove(FastPath.GRAPHS)
         without = generate(policy, PROMPTS, SamplingConfig(20, 0.7), ENDS, [0])
-        assert [item.ids for item in drawn] == [item.ids for item in without]
+        assert [item.ids for item in completions] == [item.ids for item in without]
 
 
-def test_decoding_on_a_long_and_uneven_cache(load, tmp_path):
+def test_decoding_on_a_long_and_uneven_kv_cache(load, tmp_path):
     """With grouped heads, flash attention then splits the keys between its blocks."""
     sizes = {"head_dim": 64, "max_position_embeddings": 1024, "initializer_range": 0.1}
-    model, chance = tiny.save_model("llama", tmp_path, torch.bfloat16, **sizes), random.Random(0)
-    prompts = [chance.choices(range(tiny.VOCABULARY), k=length) for length in (900, 3, 530)]
-    drawn, reference = (
+    model, rng = tiny.save_model("llama", tmp_path, torch.bfloat16, **sizes), random.Random(0)
+    prompts = [rng.choices(range(tiny.VOCABULARY), k=length) for length in (900, 3, 530)]
+    completions, reference = (
         generate(Policy(load(model, "bfloat16")), prompts, SamplingConfig(6), [], [0]),
         plain.load(model),
     )
-    for ids, item in zip(prompts, drawn, strict=True):
+    for ids, item in zip(prompts, completions, strict=True):
         expected = plain.logprobs(reference, ids, item.ids, 0.7)
         assert plain.distance([torch.tensor(item.logprobs)], [expected]) < 0.02
 
 
-def test_a_model_that_waits_for_the_device_gets_no_graph_and_still_trains(load, tmp_path):
+def test_a_model_that_syncs_with_the_host_gets_no_cuda_graph_and_still_trains(load, tmp_path):
     rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 10000.0}  # it asks for the largest position
     model = tiny.save_model("llama", tmp_path / "model", head_dim=16, rope_parameters=rope)
     backbone = load(model, "float32", failing={FastPath.GRAPHS})
@@ -163,7 +163,7 @@ def test_a_model_that_waits_for_the_device_gets_no_graph_and_still_trains(load, 
 
 
 @pytest.mark.parametrize(("kind", "stage"), [(Policy, sft), (Scorer, reward_model)])
-def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
+def test_a_training_step_never_syncs_with_the_host(load, model, kind, stage):
     role, batch = (
         kind.new(load(model, "bfloat16"), LoraConfig(), 0),
         tiny.random_examples(6, 0, (2, 4), kind is Scorer),
@@ -171,25 +171,25 @@ def test_a_training_step_never_waits_for_the_device(load, model, kind, stage):
     optimizer, role.backbone.token_budget.micro_batch = Optimizer(role.parameters(), 1e-3), 60
     optimizer.step(stage.backward(role, batch).metrics["loss"])  # kernels are compiled once
     before = [weight.clone() for weight in role.parameters()]
-    with no_waiting(role.backbone.device):
+    with no_host_sync(role.backbone.device):
         optimizer.step(stage.backward(role, batch).metrics["loss"])
     assert plain.distance(role.parameters(), before) > 0
 
 
-def test_ppo_starts_at_no_kl_and_its_updates_never_wait_for_the_device(load, model, tmp_path):
+def test_ppo_starts_at_no_kl_and_its_updates_never_sync_with_the_host(load, model, tmp_path):
     backbone, settings = load(model, "bfloat16"), PpoConfig(max_new_tokens=6, learning_rate=1e-3)
     tiny.disturb(Scorer.new(backbone, LoraConfig(), 0)).save(tmp_path)
     models = PpoModels.on(backbone, Template.load(model), tmp_path, LoraConfig(), 0)
     rollout, learner = roll_out(models, [ask("Why?"), ask("My phone")], settings, [0]), ppo.Learner(models, settings)
     assert learner.update(rollout)["kl"] == 0
-    with no_waiting(backbone.device):
+    with no_host_sync(backbone.device):
         figures = learner.update(rollout)
     assert figures["kl"] != 0
 
 
 @pytest.mark.parametrize("wait", [float, lambda ones: ones.tolist(), torch.nonzero, lambda ones: ones[ones > 0]])
-def test_the_stand_in_notices_a_wait(wait):
-    with pytest.raises(AssertionError), stand_ins.no_waiting():
+def test_the_stand_in_notices_a_host_sync(wait):
+    with pytest.raises(AssertionError), stand_ins.no_host_sync():
         wait(torch.ones(1))
 
 
@@ -243,8 +243,8 @@ def test_every_family_trains_and_samples_as_the_plain_model_does(family, precisi
     sizes = {"hidden_size": 64} | ({"head_dim": 16} if getattr(tiny.config(family), "head_dim", None) == 12 else {})
     model = tiny.save_model(family, tmp_path / "model", torch.bfloat16, initializer_range=0.05, **sizes)
     backbone, reference = Backbone(model, precision), plain.load(model)
-    drawn = generate(Policy(backbone), PROMPTS[:4], SamplingConfig(12, 0.7), [], [0])
-    for ids, item in zip(PROMPTS, drawn, strict=False):
+    completions = generate(Policy(backbone), PROMPTS[:4], SamplingConfig(12, 0.7), [], [0])
+    for ids, item in zip(PROMPTS, completions, strict=False):
         expected = plain.logprobs(reference, ids, item.ids, 0.7)
         assert plain.distance([torch.tensor(item.logprobs)], [expected]) < tolerance
     assert_sft_equals_plain(backbone, model, tmp_path, tolerance)

@@ -12,7 +12,7 @@ from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
-from packtrain.models.engine.cpu_threads import LANES
+from packtrain.models.engine.cpu_threads import THREADS
 from packtrain.models.engine.engine import FastPath
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.engine.token_budget import TokenBudget
@@ -44,11 +44,8 @@ def run_short(backbone, when):
 
 def test_the_budget_follows_the_gpus_memory():
     large, small, huge = (TokenBudget.of(LLAMA_7B, 2, spare * GIB, on_cpu=False) for spare in (66, 9, 500))
-    assert (large.micro_batch, large.activations, large.kv_cache) == (
-        6582,
-        13164,
-        94617,
-    )  # 3.6 and 0.5 MiB a token, in 70%
+    # 3.6 and 0.5 MiB a token, in 70%
+    assert (large.micro_batch, large.activations, large.kv_cache) == (6582, 13164, 94617)
     assert small.activations < small.micro_batch == 2048  # so full rows are recomputed
     assert huge.micro_batch == 16384
 
@@ -79,7 +76,7 @@ def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_pat
 
     whole = kept_bytes(len(row.input_ids))
     assert kept_bytes(len(row.input_ids) - 1) < whole / 5
-    assert 0.35 < TokenBudget.of(backbone.dims, 4, LANES * whole, on_cpu=True).activations / len(row.input_ids) < 1
+    assert 0.35 < TokenBudget.of(backbone.dims, 4, THREADS * whole, on_cpu=True).activations / len(row.input_ids) < 1
     backbone.engine.paths.remove(FastPath.BLOCKS)  # a GPU keeps no attention weights
     assert (
         0.35
@@ -97,7 +94,7 @@ def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, 
     plain.assert_close(sft.backward(policy, batch).metrics["loss"], loss)
     plain.assert_close([weight.grad for weight in policy.parameters()], gradients)
     assert policy.backbone.token_budget.micro_batch == 96
-    assert "ran out of memory. Going on with 96 tokens at a time" in capsys.readouterr().err
+    assert "ran out of memory. Retrying with micro-batches of 96 tokens" in capsys.readouterr().err
 
 
 def test_ppo_ends_the_same_whichever_pass_runs_out_of_memory(llama, tmp_path):
@@ -128,14 +125,14 @@ def test_decoding_halves_its_own_batch_and_leaves_trainings_budget(llama, capsys
 
 
 def test_a_shared_prompts_repeated_keys_count_towards_recomputing():
-    allowance = TokenBudget.of(LLAMA_7B, 2, 10 * GIB, on_cpu=False)
-    assert allowance.keeps(1400, 1400) and not allowance.keeps(1400, 1400 + 10 * 900)
+    budget = TokenBudget.of(LLAMA_7B, 2, 10 * GIB, on_cpu=False)
+    assert budget.fits_activations(1400, 1400) and not budget.fits_activations(1400, 1400 + 10 * 900)
 
 
 def test_only_a_shortage_of_memory_is_tried_again():
     attempt = Mock(side_effect=[RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), RuntimeError("another")])
     with pytest.raises(RuntimeError, match="another"):
-        TokenBudget(100, 100, 100).fitting(attempt)
+        TokenBudget(100, 100, 100).retry_on_oom(attempt)
 
 
 def test_an_example_that_never_fits_is_an_error_with_the_cure(llama):
@@ -156,7 +153,7 @@ def test_a_failed_attempts_tensors_are_freed_before_the_next():
         held.append(weakref.ref(tensor))
         raise torch.OutOfMemoryError
 
-    assert TokenBudget(100, 100, 100).fitting(attempt) is None
+    assert TokenBudget(100, 100, 100).retry_on_oom(attempt) is None
 
 
 def test_a_model_that_is_done_with_is_freed_before_the_next_loads(llama, monkeypatch):

@@ -39,13 +39,13 @@ def disturbed(model, folder):
 
 def counting_tokens(backbone, monkeypatch):
     """Those that each adapter computes, other than in decoding."""
-    counts, read = {}, backbone.read
+    counts, read = {}, backbone.hidden_states
 
     def counted(adapter, row, *rest):
         counts[adapter] = counts.get(adapter, 0) + len(row.input_ids)
         return read(adapter, row, *rest)
 
-    monkeypatch.setattr(backbone, "read", counted)
+    monkeypatch.setattr(backbone, "hidden_states", counted)
     return counts
 
 

@@ -1,7 +1,7 @@
-"""A model too large for one device, with its weights divided among the ranks by FSDP2.
+"""FSDP2, for a model too large for one device.
 
-A layer is gathered while it computes, so all ranks must make the same number of passes. One that has run out of work
-makes idle passes until the last has finished. Adapters are small, and every rank holds them whole.
+A layer is all-gathered while it computes, so all ranks must make the same number of passes. One with no work left
+makes dummy passes until the last has finished. Adapters are small, and every rank holds them whole.
 """
 
 import os
@@ -20,13 +20,13 @@ from packtrain import process
 from packtrain.distributed import collectives, hardware
 from packtrain.errors import BadInput
 
-WEIGHTS_SHARE = 0.6  # of a device's memory, at most; the rest is for activations and the cache
+WEIGHTS_SHARE = 0.6  # of a device's memory, at most; the rest is for activations and the KV cache
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
-def shard_count(model_bytes: Callable[[], int]) -> int:
-    """Among how many ranks to divide the model: as a node has, if that will do, since their links are the fastest."""
+def shard_degree(model_bytes: Callable[[], int]) -> int:
+    """Choose how many ranks share one copy: those of a node if that will do (HSDP), whose links are the fastest."""
     asked = os.environ.get(process.SHARD_VARIABLE) or "auto"
     if asked not in process.SHARD_CHOICES:
         raise BadInput(f"{process.SHARD_VARIABLE} cannot be `{asked}`: choose from {', '.join(process.SHARD_CHOICES)}.")
@@ -39,60 +39,60 @@ def shard_count(model_bytes: Callable[[], int]) -> int:
 
 
 class ShardedModel:
-    def __init__(self, load: Callable[[], Any], count: int, dtype: torch.dtype, frozen: bool) -> None:
+    def __init__(self, load: Callable[[], Any], degree: int, dtype: torch.dtype, frozen: bool) -> None:
         if hardware.device().type == "cpu":
             process.return_large_blocks()
         # As stored, the weights are only a mapping of the files, which a node's ranks share. Each keeps its part.
         self.model = load().requires_grad_(not frozen)
-        self.count, self._root = count, _Root(self.model)
+        self._root = _Root(self.model)
         layers = [module for module in self.model.modules() if isinstance(module, GradientCheckpointingLayer)]
         policy = MixedPrecisionPolicy(dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
-        mesh, held_as = _mesh(count), dtype if frozen else torch.float32
+        mesh = _mesh(degree)
         for unit in [*layers, self._root]:
             for weight in unit.parameters():
                 if not isinstance(weight, DTensor):
-                    weight.data = weight.data.to(hardware.device(), held_as)
+                    weight.data = weight.data.to(hardware.device(), dtype if frozen else torch.float32)
             fully_shard(unit, mesh=mesh, mp_policy=policy, reshard_after_forward=unit is not self._root)
         self._root.set_reshard_after_backward(False, recurse=False)
 
     @property
-    def held_bytes(self) -> int:
+    def local_bytes(self) -> int:
         return sum(local_shard(weight).nbytes for weight in self.model.parameters())
 
     @contextmanager
-    def gathered(self) -> Iterator[None]:
-        """What lies outside the layers, which every pass needs: the embeddings and the head."""
-        collectives.barrier()  # the first may be storing a checkpoint
+    def unsharded_root(self) -> Iterator[None]:
+        """Keep the embeddings and the LM head gathered, since every pass needs them."""
+        collectives.barrier()  # rank 0 may be storing a checkpoint
         self._root.unshard()
         yield
         self._root.reshard()
 
     @contextmanager
-    def in_step(self, idle_pass: Callable[[], object]) -> Iterator[None]:
-        """Before each pass the ranks tell each other whether they have work left."""
+    def join(self, dummy_pass: Callable[[], object]) -> Iterator[None]:
+        """Allow uneven inputs, as DDP's `join` does: before each pass the ranks say whether they have work left."""
 
         def announce(*_: object) -> None:
             collectives.all_reduce_any(True)
 
-        with self.gathered():
+        with self.unsharded_root():
             with self.model.get_input_embeddings().register_forward_pre_hook(announce):
                 yield
             while collectives.all_reduce_any(False):
-                idle_pass()
+                dummy_pass()
 
-    def forward(self, compute: Callable[[], Result]) -> Result:
+    def forward(self, compute: Callable[[], T]) -> T:
         """To FSDP, all that `compute` does is one forward of the model."""
-        result: Result = self._root(compute)
+        result: T = self._root(compute)
         return result
 
     def recover(self) -> None:
-        """From a pass that raised an error on every rank."""
+        """Reset FSDP after a pass that raised an error on every rank."""
         self._root.reset_iter_state()
         self._root.unshard()
 
 
 class _Root(nn.Module):
-    """We call a model's body and its head apart, and so never its own forward."""
+    """We call a model's body and its LM head apart, and so never its own forward."""
 
     unshard: Any
     reshard: Any
@@ -107,11 +107,10 @@ class _Root(nn.Module):
         return compute()
 
 
-def _mesh(shards: int) -> DeviceMesh:
-    kind, copies = hardware.device().type, collectives.world_size() // shards
-    if copies == 1:
-        return init_device_mesh(kind, (shards,))
-    return init_device_mesh(kind, (copies, shards), mesh_dim_names=("copies", "shards"))
+def _mesh(degree: int) -> DeviceMesh:
+    if (replicas := collectives.world_size() // degree) == 1:
+        return init_device_mesh(hardware.device().type, (degree,))
+    return init_device_mesh(hardware.device().type, (replicas, degree), mesh_dim_names=("dp_replicate", "dp_shard"))
 
 
 def is_sharded(tensor: Tensor) -> bool:
@@ -123,24 +122,24 @@ def local_shard(tensor: Tensor) -> Tensor:
 
 
 def full_tensor(tensor: Tensor) -> Tensor:
-    """If it is sharded, every rank must ask."""
+    """All-gather the tensor if it is sharded, for which every rank must call this."""
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
 
 
 def gather_to_rank0(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Whole copies for the first rank to store, gathered one at a time. The others get none."""
-    wholes = ((name, full_tensor(tensor.detach())) for name, tensor in tensors.items())
-    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in wholes if collectives.is_rank0()}
+    """Gather full copies into rank 0's host memory, one at a time. The other ranks get none."""
+    full = ((name, full_tensor(tensor.detach())) for name, tensor in tensors.items())
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in full if collectives.is_rank0()}
 
 
 def scatter_from_rank0(tensor: Tensor | None, like: Tensor) -> Tensor:
-    """A copy of the first rank's tensor, placed as `like` is. The others give None."""
-    whole = torch.empty(like.shape, dtype=like.dtype, device=like.device)
+    """Return a copy of rank 0's tensor, placed as `like` is. The other ranks pass None."""
+    full = torch.empty(like.shape, dtype=like.dtype, device=like.device)
     if collectives.is_rank0():
         assert tensor is not None
-        whole.copy_(tensor)
+        full.copy_(tensor)
     if collectives.world_size() > 1:
-        distributed.broadcast(whole, src=0)
+        distributed.broadcast(full, src=0)
     if isinstance(like, DTensor):
-        return distribute_tensor(whole, like.device_mesh, like.placements, src_data_rank=None).clone()
-    return whole
+        return distribute_tensor(full, like.device_mesh, like.placements, src_data_rank=None).clone()
+    return full

@@ -1,4 +1,4 @@
-"""What the machine decides: the device, the number format, its memory and its best speed."""
+"""The device: its dtypes, its memory and its peak FLOPS."""
 
 import os
 import re
@@ -32,7 +32,7 @@ def device() -> torch.device:
 
 
 def on_cpu(tensor: torch.Tensor) -> bool:
-    """For code that takes another way on a GPU. Tests replace it, to take that way on a CPU."""
+    """Choose between a CPU's branch and a GPU's. Tests replace this, to take the GPU's on a CPU."""
     return tensor.is_cpu
 
 
@@ -60,7 +60,7 @@ def avoid_cudnn_attention() -> None:
 
 
 def memory(cgroup: Path = process.CGROUP_ROOT) -> int:
-    """The bytes that this process may use in all: what a GPU has not given to others, or its part of a pod's limit."""
+    """Return the bytes this process may use: what a GPU has not given to others, or its part of a pod's limit."""
     if device().type == "cuda":
         return int(torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved())
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -75,6 +75,6 @@ def peak_teraflops() -> int | None:
 
 
 def to_device(values: Sequence[object], device: torch.device, dtype: torch.dtype = torch.long) -> torch.Tensor:
-    """A copy from pinned memory joins the GPU's queue. Any other would wait until that is empty."""
+    """Make a tensor on the device with no host sync: a copy from pinned memory only joins the GPU's stream."""
     on_host = torch.tensor(values, dtype=dtype)
     return on_host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else on_host.to(device)

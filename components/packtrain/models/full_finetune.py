@@ -1,4 +1,4 @@
-"""Full fine-tuning: every weight is learnt. They are held in float32, where a small step is not rounded away."""
+"""Full fine-tuning: every weight is trained, with float32 master weights, in which a small update is not lost."""
 
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,10 @@ from torch.nn.utils.parametrize import register_parametrization
 from packtrain.distributed.fsdp import gather_to_rank0
 
 WEIGHTS_FILE = "weights.safetensors"
-BYTES_TO_LEARN = 18  # a weight's two moments, its gradient for a row and for the batch, and its 16-bit copy
+TRAINING_BYTES_PER_PARAM = 18  # AdamW's two moments, the micro-batch's and the batch's gradient, and a 16-bit copy
 
 
-class _Narrowed(nn.Module):
+class _Cast(nn.Module):
     def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
         self._dtype = dtype
@@ -23,12 +23,12 @@ class _Narrowed(nn.Module):
         return weight.to(self._dtype)
 
 
-def compute_in(model: Any, dtype: torch.dtype) -> None:
-    """Each layer then reads its weights in that format, and autograd carries their gradients back."""
+def use_mixed_precision(model: Any, dtype: torch.dtype) -> None:
+    """Have each layer cast its weights as it reads them. Autograd carries the gradients back to float32."""
     for module in list(model.modules()):
         for name, weight in list(module.named_parameters(recurse=False)):
             if weight.dtype != dtype:
-                register_parametrization(module, name, _Narrowed(dtype), unsafe=True)
+                register_parametrization(module, name, _Cast(dtype), unsafe=True)
 
 
 def save_weights(model: Any, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The two things that a backbone and an adapter can be: a policy, or a scorer."""
+"""A backbone and an adapter under a head: a policy under the LM head, or a scorer under a scalar one."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ _HEAD_FILE = "score_head.safetensors"
 
 @dataclass(frozen=True)
 class Policy:
-    """Gives tokens their probabilities. With no adapter it is the frozen model itself."""
+    """Gives tokens their probabilities. With no adapter it is the base model itself."""
 
     backbone: Backbone
     adapter: str | None = None
@@ -28,25 +28,25 @@ class Policy:
         backbone.adapters.add("policy", lora, seed)
         return cls(backbone, "policy")
 
-    def logprobs(self, row: PackedBatch, temperature: float = 1.0) -> Tensor:
-        """Of the row's answer tokens: [targets]."""
-        return target_logprobs(self.hidden_states(row), self.backbone.engine.lm_head, row.targets, temperature)
+    def logprobs(self, batch: PackedBatch, temperature: float = 1.0) -> Tensor:
+        """Return the logprobs of the answer tokens: [targets]."""
+        return target_logprobs(self.hidden_states(batch), self.backbone.engine.lm_head, batch.targets, temperature)
 
-    def hidden_states(self, row: PackedBatch) -> Tensor:
-        """Those from which the head predicts the row's answer tokens: [targets, width]."""
-        self.backbone.flop_counter.head(len(row.targets))
-        return self.backbone.read(self.adapter, row, row.logits_indices)
+    def hidden_states(self, batch: PackedBatch) -> Tensor:
+        """Return the LM head's input for each answer token: [targets, hidden_size]."""
+        self.backbone.flop_counter.add_lm_head(len(batch.targets))
+        return self.backbone.hidden_states(self.adapter, batch, batch.logits_indices)
 
     def parameters(self) -> list[nn.Parameter]:
         return self.backbone.adapters.parameters(self.adapter) if self.adapter else []
 
     def save(self, folder: Path) -> None:
-        assert self.adapter, "the frozen model has nothing to save"
+        assert self.adapter, "the base model has nothing to save"
         self.backbone.adapters.save(self.adapter, folder)
 
 
 class FullFinetunePolicy(Policy):
-    """The model itself learns, with no adapter. Its backbone is not frozen."""
+    """Trains the model's own weights, with no adapter. Its backbone is not frozen."""
 
     def parameters(self) -> list[nn.Parameter]:
         return list(self.backbone.model.parameters())
@@ -66,9 +66,9 @@ class Scorer:
     @classmethod
     def new(cls, backbone: Backbone, lora: LoraConfig, seed: int) -> "Scorer":
         backbone.adapters.add("reward", lora, seed)
-        width = backbone.dims.width
-        # Small, because a trained model's states have a few huge features that would swamp the first steps.
-        weight = torch.randn(1, width, generator=torch.Generator().manual_seed(seed)) / width
+        size = backbone.dims.hidden_size
+        # Small, because a trained model's hidden states have a few huge features that would swamp the first steps.
+        weight = torch.randn(1, size, generator=torch.Generator().manual_seed(seed)) / size
         return cls(backbone, "reward", _head(backbone, {"weight": weight, "bias": torch.zeros(1)}))
 
     @classmethod
@@ -76,13 +76,13 @@ class Scorer:
         backbone.adapters.load(adapter, folder)
         return cls(backbone, adapter, _head(backbone, load_file(folder / _HEAD_FILE)))
 
-    def scores(self, row: PackedBatch) -> Tensor:
-        """One for each answer, read at its last token: [answers]."""
-        return self._read(row, row.answer_ends)
+    def scores(self, batch: PackedBatch) -> Tensor:
+        """Score each answer at its last token: [answers]."""
+        return self._score_at(batch, batch.answer_ends)
 
-    def values(self, row: PackedBatch) -> Tensor:
-        """One for the state before each answer token: [targets]."""
-        return self._read(row, row.logits_indices)
+    def values(self, batch: PackedBatch) -> Tensor:
+        """Estimate the value of the state before each answer token: [targets]."""
+        return self._score_at(batch, batch.logits_indices)
 
     def parameters(self) -> list[nn.Parameter]:
         return [*self.backbone.adapters.parameters(self.adapter), *self.head.parameters()]
@@ -91,12 +91,12 @@ class Scorer:
         self.backbone.adapters.save(self.adapter, folder)
         save_file(self.head.state_dict(), folder / _HEAD_FILE)
 
-    def _read(self, row: PackedBatch, places: Tensor) -> Tensor:
-        numbers: Tensor = self.head(self.backbone.read(self.adapter, row, places).float())
-        return numbers.squeeze(1)
+    def _score_at(self, batch: PackedBatch, indices: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.backbone.hidden_states(self.adapter, batch, indices).float())
+        return scores.squeeze(1)
 
 
 def _head(backbone: Backbone, weights: dict[str, Tensor]) -> nn.Linear:
-    head = nn.Linear(backbone.dims.width, 1, device=backbone.device)
+    head = nn.Linear(backbone.dims.hidden_size, 1, device=backbone.device)
     head.load_state_dict(weights)
     return head

@@ -19,8 +19,8 @@ from packtrain.models.hf.loading import layer_names
 
 
 @contextmanager
-def _refusing_targets() -> Iterator[None]:
-    """peft knows some layers whose weights a model reads without calling them."""
+def _explain_bad_targets() -> Iterator[None]:
+    """Report peft's refusal of a layer whose weight the model reads without calling it."""
     try:
         yield
     except ValueError as error:
@@ -43,13 +43,13 @@ class Adapters:
             target_modules=lora_targets(self._family, self.layers, lora.targets),
             fan_in_fan_out=self._transposed,
         )
-        with torch.random.fork_rng(devices=[]), _refusing_targets():
+        with torch.random.fork_rng(devices=[]), _explain_bad_targets():
             torch.manual_seed(seed)
             if self._peft is None:
                 self._peft = get_peft_model(self._model, config, name)
             else:
                 self._peft.add_adapter(name, config)
-        self._enrol(name)
+        self._register(name)
 
     def load(self, name: str, folder: Path) -> None:
         options: dict[str, Any] = {"is_trainable": True, "torch_device": "cpu"}  # or every rank would load onto GPU 0
@@ -57,7 +57,7 @@ class Adapters:
             self._peft = PeftModel.from_pretrained(self._model, folder, name, **options)
         else:
             self._peft.load_adapter(folder, name, **options)
-        self._enrol(name)
+        self._register(name)
 
     def save(self, name: str, folder: Path) -> None:
         config = copy.copy(self._peft.peft_config[name])
@@ -70,7 +70,7 @@ class Adapters:
     def parameters(self, name: str) -> list[torch.nn.Parameter]:
         return list(self._parameters[name])
 
-    def _enrol(self, name: str) -> None:
+    def _register(self, name: str) -> None:
         """peft freezes all adapters but one. Here each is named when it is used, so all may stay trainable."""
         ends = f".lora_A.{name}.weight", f".lora_B.{name}.weight"
         self._parameters[name] = [weight for path, weight in self._model.named_parameters() if path.endswith(ends)]

@@ -1,6 +1,10 @@
 """All that training changes as it goes, and so all that a checkpoint holds.
 
 No random generator is among it: each draw derives from the seed and the step.
+
+Rank 0 gathers and stores full tensors, so any number of ranks can resume. `torch.distributed.checkpoint` has every rank
+write its own file, which needs a shared disk or the store on each. Its `state_dict` helpers want one module with named
+parameters, where an optimizer here owns one of a model's adapters, and perhaps a head outside the model.
 """
 
 import json
@@ -21,10 +25,12 @@ from packtrain.json_files import HISTORY_FILE
 from packtrain.training.hooks import CheckpointStore
 from packtrain.types import Metrics
 
-MAX_GRADIENT_NORM = 1.0
+MAX_GRAD_NORM = 1.0
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
-_NUMBERS_FILE = "state.json"
+_STATE_FILE = "state.json"
+
+Schedule = Callable[[int], float]  # an update's number → its multiplier of the learning rate
 
 
 def require_finite(loss: float) -> float:
@@ -43,7 +49,7 @@ class History:
 
     @property
     def rate(self) -> float:
-        """Work a second, without the first step, which warms up."""
+        """Return the work per second, without the first step, which warms up."""
         timed = self.steps[1:] or self.steps
         return sum(step["work"] for step in timed) / sum(step["seconds"] for step in timed)
 
@@ -52,32 +58,27 @@ class History:
 
 
 class Optimizer:
-    """AdamW with clipping, which never waits for the device."""
+    """Runs AdamW with gradient clipping, and never syncs with the host."""
 
-    def __init__(
-        self,
-        parameters: Sequence[nn.Parameter],
-        rate: float,
-        schedule: Callable[[int], float] = lambda _: 1.0,
-    ) -> None:
-        self._parameters, self._rate, self._schedule = parameters, rate, schedule
-        self._adam = torch.optim.AdamW(parameters, lr=rate, weight_decay=0.0, fused=True)
-        self.updates, self.is_sharded = 0, is_sharded(parameters[0])
-        self.health: Tensor | float = 0.0  # finite until training diverges
+    def __init__(self, parameters: Sequence[nn.Parameter], lr: float, schedule: Schedule = lambda _: 1.0) -> None:
+        self._parameters, self._lr, self._schedule = parameters, lr, schedule
+        self._adam = torch.optim.AdamW(parameters, lr=lr, weight_decay=0.0, fused=True)
+        self.updates = 0
+        self.is_sharded = is_sharded(parameters[0])
+        self.nan_flag: Tensor | float = 0.0  # 0 until training diverges, then NaN
 
     def step(self, loss: Tensor | float) -> None:
-        norm = nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
-        self._adam.param_groups[0]["lr"] = self._rate * self._schedule(self.updates)
+        norm = nn.utils.clip_grad_norm_(self._parameters, MAX_GRAD_NORM)
+        self._adam.param_groups[0]["lr"] = self._lr * self._schedule(self.updates)
         self.updates += 1  # before any weight moves, since a signal's handler tells by it whether one may have
         self._adam.step()
         self._adam.zero_grad()
         # The weights' norm too: with huge ones, a layer's norm overflows to a scale of 0, and the loss stays finite.
-        self.health = self.health + 0 * (
-            loss + full_tensor(norm) + full_tensor(nn.utils.get_total_norm(self._parameters))
-        )
+        weight_norm = nn.utils.get_total_norm(self._parameters)
+        self.nan_flag = self.nan_flag + 0 * (loss + full_tensor(norm) + full_tensor(weight_norm))
 
-    def tensors(self) -> dict[str, Tensor]:
-        """A copy of the weights and their moments, whole, so that any number of ranks can go on from it."""
+    def state_dict(self) -> dict[str, Tensor]:
+        """Copy the full weights and their moments to rank 0."""
         tensors: dict[str, Tensor] = {}
         for index, weight in enumerate(self._parameters):
             parts = {"weight": weight} | {name: self._adam.state[weight][name] for name in _MOMENTS}
@@ -85,8 +86,8 @@ class Optimizer:
         return gather_to_rank0(tensors)
 
     @torch.no_grad()
-    def load(self, tensors: Mapping[str, Tensor], updates: int) -> None:
-        """Only the first rank has the tensors."""
+    def load_state_dict(self, tensors: Mapping[str, Tensor], updates: int) -> None:
+        """Only rank 0 has the tensors."""
         saved = self._adam.state_dict()
         for index, weight in enumerate(self._parameters):
             weight.copy_(scatter_from_rank0(tensors.get(f"{index}.weight"), weight))
@@ -104,7 +105,7 @@ class TrainState:
 
     @property
     def steps(self) -> int:
-        """Those done, which is also the place in the data."""
+        """Count the steps done, which is also the position in the data."""
         return len(self.history.steps)
 
     @property
@@ -116,34 +117,34 @@ class TrainState:
         return any(optimizer.is_sharded for optimizer in self.optimizers)
 
     def require_finite(self) -> None:
-        """Before a step counts as done, so that no checkpoint holds its weights."""
-        require_finite(float(sum(optimizer.health for optimizer in self.optimizers)))
+        """Call this before a step counts as done, so that no checkpoint holds diverged weights."""
+        require_finite(float(sum(optimizer.nan_flag for optimizer in self.optimizers)))
 
     def snapshot(self) -> Callable[[Path], None]:
-        """Writes the state as it is now, however far training has gone by the time that it is called."""
-        copies = [optimizer.tensors() for optimizer in self.optimizers]
+        """Copy the state now, and return a function that writes the copy while training goes on."""
+        copies = [optimizer.state_dict() for optimizer in self.optimizers]
         numbers = {"updates": self.updates, "controls": dict(self.extra), "history": list(self.history.steps)}
 
         def write(folder: Path) -> None:
             for index, tensors in enumerate(copies):
                 save_file(tensors, folder / f"{index}.safetensors")
-            (folder / _NUMBERS_FILE).write_text(json.dumps(numbers))
+            (folder / _STATE_FILE).write_text(json.dumps(numbers))
 
         return write
 
     def restore(self, checkpoints: CheckpointStore) -> None:
-        """The first rank reads the newest checkpoint, and nothing changes unless it could read every file."""
+        """Rank 0 reads the newest checkpoint, and nothing changes unless it could read every file."""
         numbers: dict[str, Any] = {}
         copies: list[dict[str, Tensor]] = [{}] * len(self.optimizers)
 
         def read(folder: Path) -> None:
             copies[:] = [load_file(folder / f"{index}.safetensors") for index in range(len(copies))]
-            numbers.update(json.loads((folder / _NUMBERS_FILE).read_bytes()))
+            numbers.update(json.loads((folder / _STATE_FILE).read_bytes()))
 
         if collectives.is_rank0():
             checkpoints.restore(read)
         if found := collectives.broadcast_from_rank0(numbers):
             for optimizer, tensors, updates in zip(self.optimizers, copies, found["updates"], strict=True):
-                optimizer.load(tensors, updates)
+                optimizer.load_state_dict(tensors, updates)
             self.extra.update(found["controls"])
             self.history.steps[:] = found["history"]

@@ -1,4 +1,4 @@
-"""How fast each training step ran."""
+"""The throughput and MFU of each training step."""
 
 import time
 
@@ -11,17 +11,19 @@ from packtrain.types import Metrics
 
 class Throughput:
     def __init__(self, unit: str, backbone: Backbone) -> None:
-        self._unit, self._meter = unit, backbone.flop_counter
+        self._unit = unit
+        self._counter = backbone.flop_counter
         self._peak = hardware.peak_teraflops() if backbone.dtype == torch.bfloat16 else None
         self.start()
 
     def start(self) -> None:
-        self._started, self._operations = time.perf_counter(), self._meter.flops
+        self._started = time.perf_counter()
+        self._flops_at_start = self._counter.flops
 
     def stop(self, work: int) -> tuple[float, Metrics]:
-        """The seconds since `start`, and the figures to log."""
+        """Return the seconds since `start`, and the metrics to log."""
         seconds = time.perf_counter() - self._started
-        teraflops = (self._meter.flops - self._operations) / seconds / 1e12
+        teraflops = (self._counter.flops - self._flops_at_start) / seconds / 1e12
         speed = {"rate": work / seconds, "teraflops": teraflops}
         return seconds, speed | ({"mfu": teraflops / self._peak} if self._peak else {})
 

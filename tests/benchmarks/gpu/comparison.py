@@ -53,10 +53,10 @@ def copy_bandwidth():
 
 def decoded_bytes(sizes, work):
     """Each step must read the weights, and each sequence's cache."""
-    weights = sizes.layers * sizes.layer_weights + sizes.width * sizes.vocabulary
+    weights = sizes.num_layers * sizes.layer_params + sizes.hidden_size * sizes.vocab_size
     steps = work.sampling.max_new_tokens
     cached = sum(len(prompt) + steps / 2 for prompt in work.decoding)
-    return DTYPE.itemsize * steps * (weights + cached * 2 * sizes.layers * sizes.key_heads * sizes.head_size)
+    return DTYPE.itemsize * steps * (weights + cached * 2 * sizes.num_layers * sizes.num_kv_heads * sizes.head_dim)
 
 
 def time_ours(stage, folder, work, steps):

@@ -13,7 +13,7 @@ from packtrain.models.generation import cuda_graphs
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy
 from packtrain.models.ops import attention_cpu, frozen_linear, kernels
-from packtrain.models.ops.attention import PlainAttention, Segments
+from packtrain.models.ops.attention import SdpaAttention, Segments
 from packtrain.training.methods import sft
 from packtrain.types import Example
 from tests import plain, tiny
@@ -33,40 +33,40 @@ def assert_equals_plain(backbone, model, folder, targets=None):
     sft.backward(policy, batch)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(reference))
     for role, expected in ((policy, reference), (Policy(backbone), plain.load(model))):
-        (drawn,) = generate(role, [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
-        plain.assert_close(torch.tensor(drawn.logprobs), plain.logprobs(expected, [5, 6, 7], drawn.ids))
+        (completions,) = generate(role, [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
+        plain.assert_close(torch.tensor(completions.logprobs), plain.logprobs(expected, [5, 6, 7], completions.ids))
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_every_family_passes_the_self_check(lean_model, precision, capsys):
-    assert Backbone(lean_model, precision).engine.paths == BASIC | {FastPath.LAYERS, FastPath.BLOCKS}
+def test_every_family_passes_the_self_check(fusable_model, precision, capsys):
+    assert Backbone(fusable_model, precision).engine.paths == BASIC | {FastPath.LAYERS, FastPath.BLOCKS}
     assert "Warning" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kept", [0, 10_000])
 @pytest.mark.parametrize("paths", [[], [FastPath.LAYERS], [FastPath.BLOCKS], [FastPath.LAYERS, FastPath.BLOCKS]])
-def test_any_choice_of_paths_equals_plain_transformers_recomputed_or_not(
-    lean_model, tmp_path, monkeypatch, paths, kept
+def test_any_choice_of_paths_equals_plain_transformers_with_or_without_activation_checkpointing(
+    fusable_model, tmp_path, monkeypatch, paths, kept
 ):
     monkeypatch.setattr(Engine, "device_paths", paths)
-    backbone = Backbone(lean_model, "float32")
+    backbone = Backbone(fusable_model, "float32")
     backbone.token_budget.activations = kept
     assert backbone.engine.paths == BASIC | set(paths)
-    assert_equals_plain(backbone, lean_model, tmp_path)
+    assert_equals_plain(backbone, fusable_model, tmp_path)
 
 
 @pytest.mark.parametrize("targets", [("k_proj",), ("v_proj", "up_proj"), ("down_proj",)])
-def test_an_adapter_on_part_of_a_joined_product(llama, tmp_path, targets):
+def test_an_adapter_on_part_of_a_fused_linear(llama, tmp_path, targets):
     assert_equals_plain(Backbone(llama, "float32"), llama, tmp_path, targets)
 
 
-def test_packed_weights_equal_plain_ones_and_take_their_place(lean_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "worth_packing", lambda _model: True)  # in float32, which shows any fault
-    backbone = Backbone(lean_model, "float32")
-    assert isinstance(backbone.engine.lm_head, frozen_linear.PackedMatrix)
+def test_prepacked_weights_equal_plain_ones_and_take_their_place(fusable_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "linear_class_for", lambda _: frozen_linear.OneDnnLinear)  # float32 shows any fault
+    backbone = Backbone(fusable_model, "float32")
+    assert isinstance(backbone.engine.lm_head, frozen_linear.OneDnnLinear)
     freed = [weight for weight in backbone.model.parameters() if weight.untyped_storage().nbytes() == 4]
-    assert sum(weight.numel() for weight in freed) == backbone.dims.layers * backbone.dims.layer_weights
-    assert_equals_plain(backbone, lean_model, tmp_path)
+    assert sum(weight.numel() for weight in freed) == backbone.dims.num_layers * backbone.dims.layer_params
+    assert_equals_plain(backbone, fusable_model, tmp_path)
 
 
 @given(
@@ -78,30 +78,28 @@ def test_blocked_attention_equals_plain_attention(seed, block, group, window):
     inputs = [torch.randn(tokens, heads, 4, generator=generator).requires_grad_() for heads in (2 * group, 2, 2)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(attention_cpu, "BLOCK_TOKENS", block)
-        outputs = [
-            kind(segments)(0, *inputs, 0.7, window) for kind in (attention_cpu.blocked_attention, PlainAttention)
-        ]
+        outputs = [kind(segments)(0, *inputs, 0.7, window) for kind in (attention_cpu.blocked_attention, SdpaAttention)]
     plain.assert_close(*outputs)
     plain.assert_close(*(torch.autograd.grad(output, inputs, inputs[0].detach()) for output in outputs))
 
 
 def test_a_long_sequence_gets_the_attention_whose_memory_is_linear():
     segments = Segments([Example([1] * attention_cpu.MAX_KEYS, [[2]])], CPU)
-    assert isinstance(attention_cpu.blocked_attention(segments), PlainAttention)
+    assert isinstance(attention_cpu.blocked_attention(segments), SdpaAttention)
 
 
 def test_a_shared_prompts_keys_stand_before_each_answers():
     segments = Segments([Example([1], [[2]]), Example([1, 2], [[3], [4, 5]])], CPU)
-    assert (segments.queries, segments.keys) == ([2, 2, 1, 2], [2, 2, 3, 4])
-    assert segments.spread(torch.arange(7)).tolist() == [0, 1, 2, 3, 2, 3, 4, 2, 3, 5, 6]
-    assert segments.links == (1 + 2) + (1 + 2) + 3 + (3 + 4)
+    assert (segments.query_lens, segments.key_lens) == ([2, 2, 1, 2], [2, 2, 3, 4])
+    assert segments.expand_kv(torch.arange(7)).tolist() == [0, 1, 2, 3, 2, 3, 4, 2, 3, 5, 6]
+    assert segments.query_key_pairs == (1 + 2) + (1 + 2) + 3 + (3 + 4)
 
 
-def test_a_model_that_the_lean_layers_get_wrong_takes_the_plain_path(tmp_path, capsys):
+def test_a_model_that_the_fused_forward_gets_wrong_takes_the_plain_path(tmp_path, capsys):
     model = tiny.save_model("llama", tmp_path / "model", hidden_act="relu")
     backbone = Backbone(model, "float32")
     assert backbone.engine.paths == BASIC | {FastPath.BLOCKS}
-    assert "the self-check of lean layers failed (its states are off by" in capsys.readouterr().err
+    assert "the self-check of the fused forward failed (its hidden states are off by" in capsys.readouterr().err
     assert_equals_plain(backbone, model, tmp_path)
 
 
@@ -127,27 +125,27 @@ def test_a_kernel_that_is_missing_is_named_and_passed_over(llama, tmp_path, monk
 @pytest.mark.parametrize(
     ("owner", "name", "wrong", "path", "seen_in"),
     [
-        (kernels._Gate, "backward", lambda _, upstream: upstream.repeat(1, 2), FastPath.LAYERS, "gradients"),
-        (kernels, "_swap_halves", lambda heads: heads, FastPath.LAYERS, "states"),
-        (attention_cpu, "_BlockedAttention", lambda _: lambda _, query, *rest: query, FastPath.BLOCKS, "states"),
-        (cuda_graphs, "record", lambda step: lambda: None, FastPath.GRAPHS, "decoded states"),
+        (kernels._SwiGlu, "backward", lambda _, upstream: upstream.repeat(1, 2), FastPath.LAYERS, "gradients"),
+        (kernels, "_swap_halves", lambda heads: heads, FastPath.LAYERS, "hidden states"),
+        (attention_cpu, "_BlockedAttention", lambda _: lambda _, query, *rest: query, FastPath.BLOCKS, "hidden states"),
+        (cuda_graphs, "capture", lambda step: lambda: None, FastPath.GRAPHS, "decoded hidden states"),
     ],
 )
 def test_the_self_check_finds_a_planted_fault(llama, monkeypatch, capsys, precision, owner, name, wrong, path, seen_in):
     monkeypatch.setattr(Engine, "device_paths", [path])
-    monkeypatch.setattr(cuda_graphs, "rehearse", lambda step: step())
+    monkeypatch.setattr(cuda_graphs, "run_without_sync", lambda step: step())
     monkeypatch.setattr(owner, name, wrong)
     assert Backbone(llama, precision).engine.paths == BASIC
     assert f"self-check of {path} failed (its {seen_in} are off by" in capsys.readouterr().err
 
 
-def test_the_meter_agrees_with_torchs_count_of_the_products(lean_model):
-    backbone, batch = Backbone(lean_model, "float32"), tiny.random_examples(3)
-    policy, sizes = Policy.new(backbone, LoraConfig(rank=1), 0), backbone.dims
-    (row,) = backbone.pack(batch)
+def test_the_flop_counter_agrees_with_torchs_count_of_the_matmuls(fusable_model):
+    backbone, batch = Backbone(fusable_model, "float32"), tiny.random_examples(3)
+    policy, dims = Policy.new(backbone, LoraConfig(rank=1), 0), backbone.dims
+    (packed,) = backbone.pack(batch)
     with FlopCounterMode(display=False) as counter:
         sft.backward(policy, batch)
     counts = counter.get_flop_counts()["Global"]
-    attention = 3 * 2 * 2 * row.segments.links * sizes.layers * sizes.heads * sizes.head_size
+    attention = 3 * 2 * 2 * packed.segments.query_key_pairs * dims.num_layers * dims.num_heads * dims.head_dim
     frozen_and_adapters = counts[torch.ops.aten.mm] + counts.get(torch.ops.aten.addmm, 0)
     assert frozen_and_adapters * 0.97 < backbone.flop_counter.flops - attention < frozen_and_adapters

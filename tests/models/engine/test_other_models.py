@@ -21,7 +21,7 @@ from packtrain.types import Example
 from tests import plain, tiny
 
 NO_CAPS = {"final_logit_softcapping": None, "attn_logit_softcapping": None}
-TRAPS = [
+UNPACKABLE = [
     ("gemma2", NO_CAPS | {"final_logit_softcapping": 500.0}, "its logits are capped or scaled"),
     ("gemma2", NO_CAPS | {"attn_logit_softcapping": 500.0}, "its attention takes `softcap`"),
     ("granite", {"logits_scaling": 1.05}, "its logits are capped or scaled"),
@@ -31,8 +31,8 @@ TRAPS = [
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize(("family", "options", "reason"), TRAPS)
-def test_a_trap_is_found_in_any_precision_and_the_models_own_forward_is_used(
+@pytest.mark.parametrize(("family", "options", "reason"), UNPACKABLE)
+def test_what_packing_would_miss_is_found_in_any_precision_and_the_models_own_forward_is_used(
     tmp_path, capsys, family, options, reason, precision
 ):
     model, examples = tiny.save_model(family, tmp_path, **options), tiny.random_examples(4)
@@ -45,7 +45,7 @@ def test_a_trap_is_found_in_any_precision_and_the_models_own_forward_is_used(
 @pytest.mark.parametrize(
     "family", [*(name for name in FAMILIES if name not in ("rwkv", "t5")), "gemma3_text", "mixtral", "phi"]
 )
-def test_a_model_with_no_trap_is_packed(family, random_models, capsys):
+def test_a_plain_decoder_is_packed(family, random_models, capsys):
     """Gemma 3 scales its embeddings, which its own layers see to."""
     assert Backbone(random_models[family], "float32").engine.paths >= {FastPath.PACKING, FastPath.BLOCKS}
     assert "Warning" not in capsys.readouterr().err
@@ -58,7 +58,7 @@ def test_a_family_names_the_layers_that_its_models_have(family, random_models):
 
 
 @pytest.mark.parametrize("family", ["gemma2", "mamba", "rwkv", "t5"])
-def test_an_unpacked_model_answers_the_same_with_its_cache_and_without(family, random_models):
+def test_a_padded_model_answers_the_same_with_its_cache_and_without(family, random_models):
     policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraConfig(), 0))
     prompts, ends = [item.prompt for item in tiny.random_examples(5)], range(0, tiny.VOCABULARY, 9)
     cached = generate(policy, prompts, SamplingConfig(6), ends, [0])
@@ -71,13 +71,15 @@ def test_an_unpacked_model_answers_the_same_with_its_cache_and_without(family, r
 def test_a_model_whose_generate_is_not_its_forward_decodes_with_no_cache(tmp_path, capsys):
     """RoBERTa counts its positions from after the padding token's, and `generate` counts them from 0."""
     model = tiny.save_model("roberta", tmp_path, is_decoder=True, pad_token_id=1)
-    (drawn,) = generate(Policy(Backbone(model, "float32")), [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
-    assert "its own cache failed (its log-probabilities are off by" in capsys.readouterr().err
-    plain.assert_close(torch.tensor(drawn.logprobs), plain.logprobs(plain.load(model), [5, 6, 7], drawn.ids))
+    (completions,) = generate(Policy(Backbone(model, "float32")), [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
+    assert "the model's own KV cache failed (its logprobs are off by" in capsys.readouterr().err
+    plain.assert_close(
+        torch.tensor(completions.logprobs), plain.logprobs(plain.load(model), [5, 6, 7], completions.ids)
+    )
 
 
-def test_a_model_that_reads_ahead_is_refused(tmp_path):
-    with pytest.raises(BadInput, match="reads ahead"):
+def test_a_model_that_is_not_causal_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="not causal"):
         Backbone(tiny.save_model("bert", tmp_path), "float32")
 
 
@@ -87,7 +89,7 @@ def test_layers_that_peft_cannot_adapt_are_refused(random_models):
 
 
 @pytest.mark.parametrize("family", ["gemma2", "rwkv", "t5"])
-def test_recomputing_an_unpacked_model_keeps_less_and_changes_nothing(family, random_models):
+def test_checkpointing_a_padded_model_keeps_less_and_changes_nothing(family, random_models):
     policy = tiny.disturb(Policy.new(Backbone(random_models[family], "float32"), LoraConfig(), 0))
 
     def gradients(kept):
@@ -104,8 +106,8 @@ def test_recomputing_an_unpacked_model_keeps_less_and_changes_nothing(family, ra
 def test_packing_can_be_skipped_and_changes_no_answer(llama, monkeypatch):
     def answers():
         policy, prompts = Policy(Backbone(llama, "float32")), [item.prompt for item in tiny.random_examples(7)]
-        drawn = generate(policy, prompts, SamplingConfig(9), range(0, tiny.VOCABULARY, 9), [3])
-        return policy.backbone.engine.packs, [(item.ids, item.finished) for item in drawn]
+        completions = generate(policy, prompts, SamplingConfig(9), range(0, tiny.VOCABULARY, 9), [3])
+        return policy.backbone.engine.packs, [(item.ids, item.finished) for item in completions]
 
     packed = answers()
     monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "packing")

@@ -152,7 +152,7 @@ def test_merging_again_gives_the_same_bytes(tmp_path):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("tied", [True, False])
-def test_number_format_embeddings_and_vocabulary_are_kept(tmp_path, dtype, tied):
+def test_dtype_embeddings_and_vocabulary_are_kept(tmp_path, dtype, tied):
     base = tiny.save_model("llama", tmp_path / "base", dtype, tie_word_embeddings=tied)
     _, folder = merged(base, tmp_path)
     before, after = (load_file(place / "model.safetensors") for place in (base, folder))

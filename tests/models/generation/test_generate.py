@@ -8,7 +8,7 @@ from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.generation import generate as generation
-from packtrain.models.generation.continuous_batching import Slots
+from packtrain.models.generation.continuous_batching import RunningBatch
 from packtrain.models.generation.generate import generate
 from packtrain.models.generation.sampling import sample
 from packtrain.models.heads import Policy
@@ -27,11 +27,11 @@ def test_cold_sampling_equals_greedy_generate(any_model, tmp_path):
     policy.save(tmp_path)
     model = plain.load(any_model, tmp_path)
     ends = [plain.greedy_answer(model, PROMPTS[at], 2 * at + 1, None)[-1] for at in range(4)]
-    drawn = generate(policy, PROMPTS, SamplingConfig(12, 1e-5), ends, [0])
-    for prompt, item in zip(PROMPTS, drawn, strict=True):
+    completions = generate(policy, PROMPTS, SamplingConfig(12, 1e-5), ends, [0])
+    for prompt, item in zip(PROMPTS, completions, strict=True):
         assert item.ids == plain.greedy_answer(model, prompt, 12, ends)
         assert item.finished == (item.ids[-1] in ends)
-    assert len({len(item.ids) for item in drawn}) > 2
+    assert len({len(item.ids) for item in completions}) > 2
 
 
 def test_sampling_uses_the_distribution_that_training_does(causal_model, tmp_path):
@@ -45,9 +45,9 @@ def test_sampling_uses_the_distribution_that_training_does(causal_model, tmp_pat
         "min_new_tokens": 12,
     }
     (folder / "generation_config.json").write_text(json.dumps(meddling))
-    drawn, model = samples(Policy(Backbone(folder, "float32"))), plain.load(causal_model)
-    assert drawn == samples(Policy(Backbone(causal_model, "float32")))
-    for prompt, item in zip(PROMPTS, drawn, strict=True):
+    completions, model = samples(Policy(Backbone(folder, "float32"))), plain.load(causal_model)
+    assert completions == samples(Policy(Backbone(causal_model, "float32")))
+    for prompt, item in zip(PROMPTS, completions, strict=True):
         plain.assert_close(torch.tensor(item.logprobs), plain.logprobs(model, prompt, item.ids, 0.7))
 
 
@@ -65,25 +65,25 @@ def test_finished_sequences_leave_the_batch(llama):
     policy, computed = Policy(Backbone(llama, "float32")), []
     embedding = policy.backbone.model.get_input_embeddings()
     embedding.register_forward_hook(lambda _module, inputs, _output: computed.append(inputs[0].numel()))
-    drawn = samples(policy)
-    assert sum(computed) == sum(map(len, PROMPTS)) + sum(len(item.ids) - 1 for item in drawn)
+    completions = samples(policy)
+    assert sum(computed) == sum(map(len, PROMPTS)) + sum(len(item.ids) - 1 for item in completions)
 
 
-def test_a_waiting_prompt_takes_a_finished_ones_place(llama, monkeypatch):
+def test_continuous_batching_refills_a_finished_slot(llama, monkeypatch):
     monkeypatch.setattr(generation, "CPU_BATCH_SIZE", 3)
-    policy, batches, step = Policy(Backbone(llama, "float32")), [], Slots.step
-    monkeypatch.setattr(Slots, "step", lambda slots, count: (batches.append(count), step(slots, count)))
+    policy, batches, step = Policy(Backbone(llama, "float32")), [], RunningBatch.decode
+    monkeypatch.setattr(RunningBatch, "decode", lambda slots, count: (batches.append(count), step(slots, count)))
     lengths = [len(item.ids) for item in samples(policy)]
     assert batches == sorted(batches, reverse=True) and batches[0] == 3  # full until no prompt waits
     assert len(batches) < sum(max(lengths[start : start + 3]) - 1 for start in (0, 3, 6))
 
 
 def test_inverse_cdf_gives_each_token_its_share():
-    chances = torch.tensor([0.0, 0.5, 0.0, 0.3, 0.2, 0.0])
+    probs = torch.tensor([0.0, 0.5, 0.0, 0.3, 0.2, 0.0])
     draws = torch.cat([torch.zeros(1), (torch.arange(1, 1000) + 0.5) / 1000])
-    tokens, logs = sample(chances.log().expand(1000, -1), draws)
+    tokens, logs = sample(probs.log().expand(1000, -1), draws)
     assert tokens.bincount(minlength=6).tolist() == [0, 500, 0, 300, 200, 0]
-    plain.assert_close(logs, chances.log()[tokens])
+    plain.assert_close(logs, probs.log()[tokens])
 
 
 def test_a_diverged_model_is_not_sampled(llama):

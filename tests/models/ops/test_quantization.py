@@ -46,16 +46,16 @@ def test_training_and_decoding_equal_those_on_the_dequantized_weights(family, ki
     expected.backward()
     assert float(sft.backward(policy, batch).metrics["loss"]) == pytest.approx(expected.item(), abs=1e-4)
     plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(reference))
-    (drawn,) = generate(policy, [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
-    plain.assert_close(torch.tensor(drawn.logprobs), plain.logprobs(reference, [5, 6, 7], drawn.ids))
+    (completions,) = generate(policy, [[5, 6, 7]], SamplingConfig(4, 1.0), [], [0])
+    plain.assert_close(torch.tensor(completions.logprobs), plain.logprobs(reference, [5, 6, 7], completions.ids))
 
 
 @pytest.mark.parametrize(("kind", "bytes_a_weight"), [("int8", 1), ("nf4", 0.5)])
-def test_no_widened_weight_is_held_or_kept_for_the_backward_pass(llama, kind, bytes_a_weight):
+def test_no_dequantized_weight_is_held_or_kept_for_the_backward_pass(llama, kind, bytes_a_weight):
     backbone, saved = Backbone(llama, "bfloat16", kind), []
-    sizes, policy = backbone.dims, Policy.new(backbone, LoraConfig(rank=1), 0)
+    dims, policy = backbone.dims, Policy.new(backbone, LoraConfig(rank=1), 0)
     held = sum(weight.nbytes for weight in backbone.model.parameters() if not weight.is_floating_point())
-    assert FastPath.LAYERS in backbone.engine.paths and held == bytes_a_weight * sizes.layers * sizes.layer_weights
+    assert FastPath.LAYERS in backbone.engine.paths and held == bytes_a_weight * dims.num_layers * dims.layer_params
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.shape) or tensor, lambda it: it):
         sft.backward(policy, tiny.random_examples(1))
     assert saved and not {(96, 48), (48, 96), (48, 48)} & set(saved)

@@ -1,4 +1,4 @@
-"""transformers' own layers and peft's, on a packed row: only the attention function is replaced."""
+"""The HF forward: transformers' and peft's own layers on a packed micro-batch, with only the attention replaced."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -13,89 +13,82 @@ from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from packtrain.models.ops.attention import Tokens
+from packtrain.models.ops.attention import ModelInput, Window
 
-IMPLEMENTATION = "packtrain"
+ATTN_IMPLEMENTATION = "packtrain"
 
-_WITHOUT_EFFECT = {"dropout", "position_ids", "use_cache", "is_causal", "output_attentions", "output_router_logits"}
+_IGNORED_KWARGS = {"dropout", "position_ids", "use_cache", "is_causal", "output_attentions", "output_router_logits"}
 
 
-def _dispatch(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    tokens: Tokens | None = None,
-    scaling: float | None = None,
-    sliding_window: int | None = None,
-    **options: Any,
+def _packed_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **kwargs: Any
 ) -> tuple[Tensor, None]:
-    """transformers passes [1, heads, tokens, size], and takes [1, tokens, heads, size]."""
+    """transformers passes [1, heads, tokens, head_dim], and takes [1, tokens, heads, head_dim]."""
+    inputs, scale, window = (kwargs.pop(name, None) for name in ("packed_input", "scaling", "sliding_window"))
     # A soft cap or a sink may change too little on a few tokens for a comparison to show it.
-    given = {name for name, option in (options | {"mask": attention_mask}).items() if option is not None}
-    if unknown := given - _WITHOUT_EFFECT:
+    given = {name for name, option in (kwargs | {"mask": attention_mask}).items() if option is not None}
+    if unknown := given - _IGNORED_KWARGS:
         raise NotImplementedError(f"its attention takes `{min(unknown)}`")
-    if tokens is None:
-        raise NotImplementedError("its layers do not pass our row on to their attention")
+    if inputs is None:
+        raise NotImplementedError("its layers do not pass keyword arguments on to their attention")
     if key.shape != value.shape:
         raise NotImplementedError("its keys and values differ in size")
     query, key, value = (part[0].transpose(0, 1) for part in (query, key, value))
-    scale = scaling or query.shape[2] ** -0.5
-    return tokens.attend(module.layer_idx, query, key, value, scale, sliding_window)[None], None
+    return inputs.attention(module.layer_idx, query, key, value, scale or query.shape[2] ** -0.5, window)[None], None
 
 
-AttentionInterface.register(IMPLEMENTATION, _dispatch)
+AttentionInterface.register(ATTN_IMPLEMENTATION, _packed_attention)
 
 
-class Stock:
+class HfForward:
     def __init__(self, model: Any) -> None:
-        self._model, self._own_attention = model, model.config._attn_implementation
-        self._switching = threading.Lock()  # lanes ask for the same adapter at the same time
-        self._lane = threading.local()
+        self._model = model
+        self._own_attention = model.config._attn_implementation
+        self._adapter_lock = threading.Lock()  # threads ask for the same adapter at the same time
+        self._thread = threading.local()
         for layer in model.modules():
             if isinstance(layer, GradientCheckpointingLayer):  # its own switch works only with dropout on
-                layer.forward = partial(self._perhaps_recomputed, layer.forward)
+                layer.forward = partial(self._maybe_checkpoint, layer.forward)
 
-    def replace_attention(self, replaced: bool) -> None:
-        self._model.set_attn_implementation(IMPLEMENTATION if replaced else self._own_attention)
+    def use_packed_attention(self, enabled: bool) -> None:
+        self._model.set_attn_implementation(ATTN_IMPLEMENTATION if enabled else self._own_attention)
 
-    def choose(self, adapter: str | None) -> None:
+    def set_adapter(self, adapter: str | None) -> None:
         """Changing adapter freezes the last one, so finish its backward pass first."""
-        with self._switching:
+        with self._adapter_lock:
             wanted = [adapter] if adapter else []
             for layer in self._model.modules():
                 if isinstance(layer, LoraLayer) and layer.active_adapters != wanted:
                     layer.set_adapter(wanted)
 
-    def __call__(self, tokens: Tokens) -> Tensor:
-        inputs = {"input_ids": tokens.ids[None], "position_ids": tokens.positions[None]}
-        with self.recomputing(tokens.recompute):
-            states: Tensor = self._model.base_model(**inputs, use_cache=False, tokens=tokens).last_hidden_state[0]
-        return states if tokens.read is None else states.index_select(0, tokens.read)
+    def __call__(self, inputs: ModelInput) -> Tensor:
+        ids = {"input_ids": inputs.input_ids[None], "position_ids": inputs.positions[None]}
+        with self.activation_checkpointing(inputs.checkpointed):
+            output = self._model.base_model(**ids, use_cache=False, packed_input=inputs)
+        hidden_states: Tensor = output.last_hidden_state[0]
+        return hidden_states if inputs.output_indices is None else hidden_states.index_select(0, inputs.output_indices)
 
-    def windows(self) -> list[tuple[int, int | None]]:
-        """The layers that attend, in order, each with the sliding window that it asks for."""
-        asked = []
+    def sliding_windows(self) -> list[tuple[int, Window]]:
+        """List the layers that attend, in order, each with the sliding window that it asks for."""
+        windows = []
 
-        def note(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
-            asked.append((layer, window))
+        def record(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: Window) -> Tensor:
+            windows.append((layer, window))
             return query
 
-        first = torch.zeros(1, dtype=torch.long, device=self._model.device)
-        self(Tokens(first, first, note))
-        return asked
+        zero = torch.zeros(1, dtype=torch.long, device=self._model.device)
+        self(ModelInput(zero, zero, record))
+        return windows
 
     @contextmanager
-    def recomputing(self, recompute: bool) -> Iterator[None]:
-        self._lane.recompute = recompute
+    def activation_checkpointing(self, enabled: bool) -> Iterator[None]:
+        self._thread.checkpointed = enabled
         try:
             yield
         finally:
-            self._lane.recompute = False
+            self._thread.checkpointed = False
 
-    def _perhaps_recomputed(self, forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
-        if getattr(self._lane, "recompute", False):
-            return checkpoint(partial(forward, **options), *inputs, use_reentrant=False)
-        return forward(*inputs, **options)
+    def _maybe_checkpoint(self, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if getattr(self._thread, "checkpointed", False):
+            return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)
+        return forward(*args, **kwargs)

@@ -1,6 +1,7 @@
-"""Each fast path is tried on a few tokens as a model loads, and is used only if it gives the plain one's result.
+"""Tries each fast path on a few tokens as a model loads, and enables it only if it gives the reference's result.
 
-The head, packed rows and the model's own cache answer to its own forward, and the other paths to packed rows.
+The LM head, packing and the model's own KV cache are compared with the padded forward, and the other paths with
+packing. A comparison must allow for bfloat16's rounding, in which a soft cap can hide, so exact checks come first.
 """
 
 import os
@@ -11,35 +12,37 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from packtrain.errors import BadInput, first_line
-from packtrain.models.engine import probes
+from packtrain.errors import BadInput, first_line, is_out_of_memory
 from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.engine.packing import PackedBatch
-from packtrain.models.generation.static_batching import answer_together
+from packtrain.models.generation.static_batching import generate_static
 from packtrain.models.hf.families import OTHER
-from packtrain.models.ops import logprobs
-from packtrain.models.ops.attention import Attend, Tokens
+from packtrain.models.ops.attention import Attention, ModelInput, Window
+from packtrain.models.ops.logprobs import target_logprobs
 from packtrain.process import SHARD_VARIABLE
 from packtrain.progress import say
 from packtrain.types import Example
 
-# Of a result's length, and twice this for gradients. On real models, bfloat16's rounding reaches a third of that.
+# Of a result's norm, and twice this for gradients. On real models, bfloat16's rounding reaches a third of that.
 TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
-DECODED_TOKENS = 4  # so that a graph is recorded, and then replayed on other values
-CACHE_TOKENS = 1024  # flash attention has another kernel for a long cache
-NARROW_WINDOW = 3  # in the place of any sliding window, which a few tokens would not reach
+RERUN_TOLERANCE = 0.01  # between two runs of the same operations
+LARGE_LOGIT = 10_000  # far past any soft cap
+DECODE_STEPS = 4  # so that a CUDA graph is captured, and then replayed on other values
+KV_CACHE_TOKENS = 1024  # flash attention has another kernel for a long cache
+SMALL_WINDOW = 3  # in the place of any sliding window, which a few tokens would not reach
 SKIP_VARIABLE = "PACKTRAIN_SKIP_PATHS"
 
 Results = dict[str, Tensor]
+Check = Callable[[], str | None]  # says what is wrong
 
 
-def choose_paths(engine: Engine) -> None:
-    if shards := engine.shards:
-        with shards.gathered():
-            shards.forward(partial(_try_paths, engine))
+def enable_fast_paths(engine: Engine) -> None:
+    if engine.fsdp:
+        with engine.fsdp.unsharded_root():
+            engine.fsdp.forward(partial(_try_paths, engine))
         if not engine.packs:
             raise BadInput(
-                "A model whose rows cannot be packed cannot be sharded: set `quantization`, "
+                "A model whose sequences cannot be packed cannot be sharded: set `quantization`, "
                 f"or {SHARD_VARIABLE}=never if it fits on each GPU."
             )
     else:
@@ -50,23 +53,21 @@ def choose_paths(engine: Engine) -> None:
 
 
 def _try_paths(engine: Engine) -> None:
-    skipped, probe = _skipped(), _Probe(engine)
-    probes.require_causal(engine)
+    skipped = _skipped_paths()
+    probe = _Probe(engine)
+    _require_causal(engine)
     for path in engine.candidates:
-        if path in skipped or not path.goes_with(engine.paths):
+        if path in skipped or not path.is_compatible(engine.paths):
             continue
-        check = probe.check_of(path)
-        if fault := _attempt(engine, path, check):
-            engine.switch(path, on=False)
-            expected = engine.family is OTHER and path in (FastPath.HEAD, FastPath.PACKING)
-            say(
-                f"  This model does without {path}: {fault}."
-                if expected
-                else f"  Warning: the self-check of {path} failed ({fault}), so this step takes the slower, plain path."
-            )
+        if fault := _enable_and_check(engine, path, probe.check_for(path)):
+            engine.set_enabled(path, False)
+            if engine.family is OTHER and path in (FastPath.HEAD, FastPath.PACKING):
+                say(f"  This model does without {path}: {fault}.")
+            else:
+                say(f"  Warning: the self-check of {path} failed ({fault}), so this step takes the slower, plain path.")
 
 
-def _skipped() -> set[FastPath]:
+def _skipped_paths() -> set[FastPath]:
     names = os.environ.get(SKIP_VARIABLE, "").replace(",", " ").upper().split()
     if unknown := set(names) - set(FastPath.__members__):
         known = ", ".join(FastPath.__members__).lower()
@@ -74,105 +75,171 @@ def _skipped() -> set[FastPath]:
     return {FastPath[name] for name in names}
 
 
-def _attempt(engine: Engine, path: FastPath, check: Callable[[], str | None]) -> str | None:
+def _enable_and_check(engine: Engine, path: FastPath, check: Check) -> str | None:
     try:
-        engine.switch(path, on=True)
+        engine.set_enabled(path, True)
         return check()
     except Exception as error:  # a missing kernel or compiler: each library has its own kinds
-        if engine.shards:
-            engine.shards.recover()
+        if engine.fsdp:
+            engine.fsdp.recover()
         return first_line(error)
+
+
+def _require_causal(engine: Engine) -> None:
+    batch = PackedBatch([Example([1], [[2, 3, 4, 5]]), Example([1], [[2, 6, 7, 8]])], engine.device)
+    try:
+        first, second = engine.padded.hidden_states(batch.examples, batch.logits_indices).chunk(2)
+    except Exception as error:  # each model has its own kinds
+        if is_out_of_memory(error):
+            raise
+        if getattr(engine.model, "is_quantized", False):
+            raise BadInput(f"The model does not run quantized ({first_line(error)}): unset `quantization`.") from None
+        raise BadInput(f"The model cannot be run on text alone ({first_line(error)}): choose another.") from None
+    if _differ(first[:2], second[:2]):
+        raise BadInput("The model is not causal: it attends to later tokens. Choose a causal language model or a T5.")
+
+
+def _check_lm_head(engine: Engine) -> str | None:
+    inputs = torch.randn(4, engine.dims.hidden_size, generator=torch.Generator().manual_seed(0))
+    inputs = inputs.to(engine.device, engine.dtype)
+    inputs = inputs * LARGE_LOGIT / engine.lm_head(inputs).abs().max()
+    own, linear = engine.padded.lm_head(inputs), engine.lm_head(inputs)
+    return "its logits are capped or scaled" if own.shape != linear.shape or _differ(own, linear) else None
+
+
+def _check_packable(engine: Engine) -> str | None:
+    windows = engine.hf.sliding_windows()
+    if [layer for layer, _ in windows] != list(range(engine.dims.num_layers)):
+        return "not every layer has an attention that can be replaced"
+    if engine.family is not OTHER:  # whose configs may hold keys that they never read
+        return None
+    config = engine.model.config.get_text_config()
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if unknown := kinds - {"full_attention", "sliding_attention"}:
+        return f"it has layers of type `{min(unknown)}`"
+    slides = "sliding_attention" in kinds if kinds else getattr(config, "sliding_window", None)
+    if slides and not any(window for _, window in windows):
+        return "its sliding window is only in its mask"
+    return _check_isolation(engine)
+
+
+@torch.enable_grad()
+def _check_isolation(engine: Engine) -> str | None:
+    batch = PackedBatch([Example([1], [[2, 3]]), Example([4], [[5, 6]])], engine.device)
+    inputs = ModelInput(batch.input_ids, batch.positions, engine.attention(batch.segments))
+    hidden_states, embeddings = _forward_from_embeddings(engine, inputs)
+    (influence,) = torch.autograd.grad(hidden_states[3:, 0].sum(), embeddings)
+    if influence.flatten(end_dim=-2)[:3].any():
+        return "its tokens see each other outside attention"
+    if torch.equal(hidden_states, engine.hf(inputs._replace(positions=torch.zeros_like(batch.positions)))):
+        return "it ignores `position_ids`"
+    return None
+
+
+def _forward_from_embeddings(engine: Engine, inputs: ModelInput) -> tuple[Tensor, list[Tensor]]:
+    """Return the hidden states, and the embeddings by which they can be differentiated."""
+    forward = engine.forward_with(None)
+    embeddings: list[Tensor] = []
+    layer = engine.model.get_input_embeddings()
+    with layer.register_forward_hook(lambda _module, _ids, output: embeddings.append(output.requires_grad_())):
+        return forward(inputs), embeddings
+
+
+def _differ(found: Tensor, expected: Tensor) -> bool:
+    """A model that is not finite never differs, since training reports that itself."""
+    return bool((found.float() - expected.float()).norm() > RERUN_TOLERANCE * expected.float().norm())
+
+
+def _cap_window(attention: Attention, cap: Window) -> Attention:
+    def capped(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: Window) -> Tensor:
+        return attention(layer, query, key, value, scale, window and (cap or window))
+
+    return capped
 
 
 class _Probe:
     def __init__(self, engine: Engine) -> None:
-        chance = random.Random(0)
+        rng = random.Random(0)
 
         def ids(count: int) -> list[int]:
-            return [chance.randrange(engine.sizes.vocabulary) for _ in range(count)]
+            return [rng.randrange(engine.dims.vocab_size) for _ in range(count)]
 
-        self._engine, self._plain = engine, Results()
-        self._row = PackedBatch([Example(ids(4), [ids(3)]), Example(ids(3), [ids(2), ids(4)])], engine.device)
+        self._engine = engine
+        self._reference: Results = {}
+        self._batch = PackedBatch([Example(ids(4), [ids(3)]), Example(ids(3), [ids(2), ids(4)])], engine.device)
         self._prompts = PackedBatch([Example(ids(2)), Example(ids(4))], engine.device)
 
-    def check_of(self, path: FastPath) -> Callable[[], str | None]:
-        """Asked for before the path is switched on, to note what it must give. The check tells what is wrong."""
+    def check_for(self, path: FastPath) -> Check:
+        """Call this before the path is enabled, since it computes the reference."""
         if path is FastPath.HEAD:
-            return partial(probes.in_the_head, self._engine)
+            return partial(_check_lm_head, self._engine)
         if path is FastPath.PACKING:
-            own = self._unpacked()
-            return lambda: probes.in_packed_rows(self._engine) or self._difference(self._packed(), own)
+            padded = self._run_padded()
+            return lambda: _check_packable(self._engine) or self._compare(self._run_packed(), padded)
         if path is FastPath.CACHE:
-            return self._check_cache
-        self._plain = self._plain or self._packed(NARROW_WINDOW)
-        return lambda: self._difference(self._packed(NARROW_WINDOW), self._plain)
+            return self._check_own_cache
+        self._reference = self._reference or self._run_packed(SMALL_WINDOW)
+        return lambda: self._compare(self._run_packed(SMALL_WINDOW), self._reference)
 
-    def _difference(self, found: Results, expected: Results) -> str | None:
-        for name, plain in expected.items():
-            error_size, size = float((found[name].float() - plain.float()).norm()), float(plain.float().norm())
-            allowed = TOLERANCE[self._engine.dtype] * size * (2 if name == "gradients" else 1)
-            # A model that is not finite on the plain path is no fault of a fast one, and training says so itself.
-            if plain.isfinite().all() and not error_size <= allowed:
-                return f"its {name} are off by {error_size / size if size else error_size:.1%}"
+    def _compare(self, found: Results, references: Results) -> str | None:
+        for name, expected in references.items():
+            error = float((found[name].float() - expected.float()).norm())
+            norm = float(expected.float().norm())
+            allowed = TOLERANCE[self._engine.dtype] * norm * (2 if name == "gradients" else 1)
+            # A reference that is not finite is no fault of a fast path, and training reports it itself.
+            if expected.isfinite().all() and not error <= allowed:
+                return f"its {name} are off by {error / norm if norm else error:.1%}"
         return None
 
     @torch.no_grad()
-    def _check_cache(self) -> str | None:
+    def _check_own_cache(self) -> str | None:
+        engine = self._engine
         prompts = [example.prompt for example in self._prompts.examples]
-        drawn = answer_together(self._engine, prompts, [[0.5] * DECODED_TOKENS] * len(prompts), 1.0, [])
-        row = PackedBatch(
-            [Example(ids, [item.ids]) for ids, item in zip(prompts, drawn, strict=True)], self._engine.device
-        )
-        states = self._engine.unpacked.states(row.examples, row.logits_indices)
-        expected = logprobs.target_logprobs(states, self._engine.lm_head, row.targets, 1.0).cpu()
-        found = torch.tensor([item.logprobs for item in drawn]).flatten()
-        return self._difference({"log-probabilities": found}, {"log-probabilities": expected})
+        answers = generate_static(engine, prompts, [[0.5] * DECODE_STEPS] * len(prompts), 1.0, [])
+        examples = [Example(prompt, [answer.ids]) for prompt, answer in zip(prompts, answers, strict=True)]
+        batch = PackedBatch(examples, engine.device)
+        hidden_states = engine.padded.hidden_states(examples, batch.logits_indices)
+        expected = target_logprobs(hidden_states, engine.lm_head, batch.targets, 1.0).cpu()
+        found = torch.tensor([answer.logprobs for answer in answers]).flatten()
+        return self._compare({"logprobs": found}, {"logprobs": expected})
 
-    def _unpacked(self) -> Results:
-        row, unpacked = self._row, self._engine.unpacked
-        continued = [Example(item.prompt, [item.prompt[-1:] * DECODED_TOKENS]) for item in self._prompts.examples]
+    def _run_padded(self) -> Results:
+        hidden_states = self._engine.padded.hidden_states
+        decoded = [Example(each.prompt, [each.prompt[-1:] * DECODE_STEPS]) for each in self._prompts.examples]
         return {
-            "states": unpacked.states(row.examples, row.logits_indices),
-            "decoded states": unpacked.states(continued, PackedBatch(continued, self._engine.device).answer_ends),
+            "hidden states": hidden_states(self._batch.examples, self._batch.logits_indices),
+            "decoded hidden states": hidden_states(decoded, PackedBatch(decoded, self._engine.device).answer_ends),
         }
 
-    def _packed(self, window: int | None = None) -> Results:
-        def narrowed(attend: Attend) -> Attend:
-            def call(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, own: int | None) -> Tensor:
-                return attend(layer, query, key, value, scale, own and (window or own))
-
-            return call
-
-        return self._train(narrowed) | {"decoded states": self._decode(narrowed)}
-
     @torch.enable_grad()
-    def _train(self, narrowed: Callable[[Attend], Attend]) -> Results:
-        engine, row, embedded = self._engine, self._row, list[Tensor]()
-        forward, embedding = engine.under(None), engine.model.get_input_embeddings()
-        with embedding.register_forward_hook(lambda _module, _ids, output: embedded.append(output.requires_grad_())):
-            states = forward(
-                Tokens(row.input_ids, row.positions, narrowed(engine.attention(row.segments)), row.logits_indices)
-            )
-        logits = engine.lm_head(states)
-        chances = logits.float().log_softmax(dim=1).gather(1, row.targets[:, None])
-        (gradients,) = torch.autograd.grad(chances.sum(), embedded)
-        return {"states": states.detach(), "logits": logits.detach(), "gradients": gradients.flatten(end_dim=-2)}
+    def _run_packed(self, window: Window = None) -> Results:
+        batch = self._batch
+        attention = _cap_window(self._engine.attention(batch.segments), window)
+        inputs = ModelInput(batch.input_ids, batch.positions, attention, batch.logits_indices)
+        hidden_states, embeddings = _forward_from_embeddings(self._engine, inputs)
+        logits = self._engine.lm_head(hidden_states)
+        logprobs = logits.float().log_softmax(dim=1).gather(1, batch.targets[:, None])
+        (grad,) = torch.autograd.grad(logprobs.sum(), embeddings)
+        results = {"hidden states": hidden_states.detach(), "logits": logits.detach()}
+        return results | {"gradients": grad.flatten(end_dim=-2), "decoded hidden states": self._decode(window)}
 
     @torch.no_grad()
-    def _decode(self, narrowed: Callable[[Attend], Attend]) -> Tensor:
-        """Each prompt goes on with its last token, over and over."""
+    def _decode(self, window: Window) -> Tensor:
+        """Prefill the prompts, and then feed each its own last token over and over."""
         engine, prompts = self._engine, self._prompts
         lengths = torch.tensor([example.tokens for example in prompts.examples], device=engine.device)
-        ends, slots = lengths.cumsum(0) - 1, torch.repeat_interleave(lengths)
-        forward, cache = engine.under(None), engine.cache(len(lengths), len(prompts.input_ids), CACHE_TOKENS)
-        filling = cache.filling(engine.attention(prompts.segments), slots, prompts.positions)
-        states = forward(Tokens(prompts.input_ids, prompts.positions, narrowed(filling), ends))
+        ends = lengths.cumsum(0) - 1
+        forward = engine.forward_with(None)
+        cache = engine.kv_cache(len(lengths), len(prompts.input_ids), KV_CACHE_TOKENS)
+        prefill = cache.prefill(engine.attention(prompts.segments), torch.repeat_interleave(lengths), prompts.positions)
+        output = forward(ModelInput(prompts.input_ids, prompts.positions, _cap_window(prefill, window), ends))
 
-        def step() -> None:
-            states.copy_(forward(Tokens(prompts.input_ids[ends], lengths, narrowed(cache.extending(lengths)))))
+        def decode() -> None:
+            attention = _cap_window(cache.decode(lengths), window)
+            output.copy_(forward(ModelInput(prompts.input_ids[ends], lengths, attention)))
             lengths.add_(1)
 
-        repeat = engine.repeating(step)
-        for _ in range(DECODED_TOKENS):
-            repeat()
-        return states
+        step = engine.maybe_cuda_graph(decode)
+        for _ in range(DECODE_STEPS):
+            step()
+        return output

@@ -1,4 +1,4 @@
-"""A model cut down to some of its layers, as a plain folder."""
+"""Writes a copy of a model that keeps only some of its layers, as a student for distillation."""
 
 import json
 import re
@@ -7,36 +7,32 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from packtrain.errors import BadInput
-from packtrain.models.hf.families import depth_key, kept_layers
-from packtrain.models.hf.weight_files import folder_readers, write_shards
+from packtrain.models.hf.families import kept_layers, num_layers_key
+from packtrain.models.hf.weight_files import WEIGHT_SUFFIXES, folder_readers, write_shards
 
 _LAYER = re.compile(r"((?:^|\.)(?:layers|h|blocks)\.)(\d+)(?=\.)")
-_WEIGHT_FILES = (".safetensors", ".bin", ".index.json")
 
 
 def drop_layers(folder: Path, layers: int | Sequence[int], output: Path) -> Path:
-    config, readers = json.loads((folder / "config.json").read_bytes()), folder_readers(folder)
+    config = json.loads((folder / "config.json").read_bytes())
+    readers = folder_readers(folder)
     kept = kept_layers(config, layers)
     if not any(map(_LAYER.search, readers)):
         raise BadInput("The model's layers cannot be told by their names: unset `distill.layers`.")
-    _copy_small_files(folder, output)
-    (output / "config.json").write_text(json.dumps(_cut_config(config, kept), indent=2))
-    renamed = {name: read for key, read in readers.items() if (name := _new_name(key, kept))}
-    outlines = {name: read().to("meta") for name, read in renamed.items()}
-    write_shards(output, outlines, ((name, read()) for name, read in renamed.items()))
-    return output
-
-
-def _copy_small_files(folder: Path, output: Path) -> None:
     output.mkdir()
     for file in folder.iterdir():
-        if file.is_file() and not file.name.endswith(_WEIGHT_FILES):
+        if file.is_file() and not file.name.endswith(WEIGHT_SUFFIXES):
             shutil.copyfile(file, output / file.name)
+    (output / "config.json").write_text(json.dumps(_cut_config(config, kept), indent=2))
+    renamed = {name: read for key, read in readers.items() if (name := _new_name(key, kept))}
+    metas = {name: read().to("meta") for name, read in renamed.items()}
+    write_shards(output, metas, ((name, read()) for name, read in renamed.items()))
+    return output
 
 
 def _cut_config(config: dict[str, object], kept: list[int]) -> dict[str, object]:
     """Some settings have a value for each layer, or name the first layer of a kind."""
-    key = depth_key(config)
+    key = num_layers_key(config)
     lists = {name: values for name, values in config.items() if isinstance(values, list) and "layer" in name}
     cut: dict[str, object] = {
         name: [values[index] for index in kept] for name, values in lists.items() if len(values) == config[key]

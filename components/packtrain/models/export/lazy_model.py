@@ -1,25 +1,35 @@
-"""A model that stays on disk. Its weights go by the names that they have once transformers has loaded them."""
+"""A model that stays on disk: each weight is read when a layer asks for it, and freed when the layer is done.
+
+accelerate's disk offload will not do. It misses the weights of a layer that is read but not called, as in Mamba, and
+loading into it keeps a whole `.bin`, or all of a mixture's experts, resident.
+"""
 
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from accelerate import init_empty_weights
+from peft import PeftModel
+from peft.tuners.lora import LoraLayer, ParamWrapper
+from torch import Tensor, nn
+from torch.nn.utils.parametrize import register_parametrization
 from transformers import core_model_loading as conversions
 
 from packtrain import process
 from packtrain.models.hf.loading import load_model
 from packtrain.models.hf.weight_files import folder_readers, write_shards
 
-Weights = Callable[[str], Tensor]  # by name
+Weights = Callable[[str], Tensor]  # by the name that a weight has once transformers has loaded it
+Owners = dict[str, tuple[nn.Module, str]]  # a parameter's name → its layer and attribute
 
 
 @dataclass
 class _Source:
-    """The keys in the files from which some weights are made: one for one, unless transformers fuses or splits them."""
+    """Lists the files' keys that some weights are made from: one for one, unless transformers fuses or splits them."""
 
     names: list[str]
     converter: Any
@@ -29,35 +39,35 @@ class _Source:
 class LazyModel:
     def __init__(self, folder: Path) -> None:
         # On the meta device transformers reads no weight, but sees that none is missing and notes how it converts them.
-        self.outline = load_model(folder, dtype="auto", device_map="meta")
-        self._outlines: dict[str, Tensor] = self.outline.state_dict()
-        self._largest = max(outline.nbytes for outline in self._outlines.values())
+        self.meta_model = load_model(folder, dtype="auto", device_map="meta")
+        self._metas: dict[str, Tensor] = self.meta_model.state_dict()
+        self._largest = max(meta.nbytes for meta in self._metas.values())
         self._readers = folder_readers(folder)
         self._sources = self._find_sources()
         self._tied: dict[str, str] = {}
-        for name, original in self.outline.all_tied_weights_keys.items():
+        for name, original in self.meta_model.all_tied_weights_keys.items():
             self._tie(name, original)
 
     def __contains__(self, name: str) -> bool:
         return self.original(name) in self._sources
 
     def original(self, name: str) -> str:
-        """The one name under which tied weights are kept."""
+        """Return the one name under which tied weights are kept."""
         return self._tied.get(name, name)
 
     def read(self, name: str) -> Tensor:
-        """In the format that transformers would load it in. It may be a view of the file."""
-        if 2 * self._outlines[name].nbytes >= self._largest:
+        """Read a weight in the dtype that transformers would load it in. It may be a view of the file."""
+        if 2 * self._metas[name].nbytes >= self._largest:
             process.return_freed_memory()
         source = self._sources[name]
         if source.converter is None:
-            return self._readers[next(iter(source.patterns))]().to(self._outlines[name].dtype)
+            return self._readers[next(iter(source.patterns))]().to(self._metas[name].dtype)
         converter = copy.deepcopy(source.converter)
         for key, pattern in source.patterns.items():
             converter.add_tensor(source.names[0], key, pattern, self._readers[key])
-        made = converter.convert(source.names[0], model=self.outline, config=self.outline.config)[name]
+        made = converter.convert(source.names[0], model=self.meta_model, config=self.meta_model.config)[name]
         weight: Tensor = made[0] if isinstance(made, list) else made
-        return weight.to(self._outlines[name].dtype).contiguous()
+        return weight.to(self._metas[name].dtype).contiguous()
 
     def untie(self) -> None:
         """Have `save_with` write each tied weight under its own name."""
@@ -67,41 +77,42 @@ class LazyModel:
 
     def resize(self, name: str, shape: torch.Size) -> None:
         """Have `save_with` expect this parameter in another shape."""
-        self._outlines[name] = self._outlines[name].new_empty(shape)
+        self._metas[name] = self._metas[name].new_empty(shape)
 
     def save_with(self, parameters: Weights, folder: Path) -> None:
-        """Write this model's files with other parameters, which come in `outline.dtype`, and its own buffers."""
-        buffers = dict(self.outline.named_buffers(remove_duplicate=False))
+        """Write this model's files with other parameters, which come in `meta_model.dtype`, and its own buffers."""
+        buffers = dict(self.meta_model.named_buffers(remove_duplicate=False))
 
-        def outline_of(name: str) -> Tensor:
-            return self._outlines[name] if name in buffers else self._outlines[name].to(self.outline.dtype)
+        def meta_of(name: str) -> Tensor:
+            return self._metas[name] if name in buffers else self._metas[name].to(self.meta_model.dtype)
 
         weights = self._as_in_files(lambda name: self.read(name) if name in buffers else parameters(name))
-        write_shards(folder, dict(self._as_in_files(outline_of)), weights)
+        write_shards(folder, dict(self._as_in_files(meta_of)), weights)
 
     def _as_in_files(self, weights: Weights) -> Iterator[tuple[str, Tensor]]:
-        """transformers' conversions undone, so that its version 4 and other servers can read the result."""
-        kept = [name for name in self._outlines if name in self._sources and name not in self._tied]
+        """Undo transformers' conversions, so that its version 4 and other servers can read the result."""
+        kept = [name for name in self._metas if name in self._sources and name not in self._tied]
         for names in dict.fromkeys(tuple(self._sources[name].names) for name in kept):
-            yield from conversions.revert_weight_conversion(self.outline, {at: weights(at) for at in names}).items()
+            yield from conversions.revert_weight_conversion(self.meta_model, {at: weights(at) for at in names}).items()
 
     def _find_sources(self) -> dict[str, _Source]:
-        used = self.outline._weight_conversions
+        used = self.meta_model._weight_conversions
         renamings = [item for item in used if isinstance(item, conversions.WeightRenaming)]
         converters = [item for item in used if isinstance(item, conversions.WeightConverter)]
         by_pattern = {pattern: converter for converter in converters for pattern in converter.source_patterns}
-        prefix, sources = self.outline.base_model_prefix, dict[str, _Source]()
+        prefix = self.meta_model.base_model_prefix
+        sources: dict[str, _Source] = {}
         for key in sorted(self._readers, key=conversions.dot_natural_key):  # experts are stacked in this order
-            name, pattern = conversions.rename_source_key(key, renamings, converters, prefix, self._outlines)
-            if name not in self._outlines and key in self._outlines:
+            name, pattern = conversions.rename_source_key(key, renamings, converters, prefix, self._metas)
+            if name not in self._metas and key in self._metas:
                 name, pattern = key, None
-            if name in self._outlines:  # or else it is not loaded, as a text model's vision tower is not
+            if name in self._metas:  # or else it is not loaded, as a text model's vision tower is not
                 converter = by_pattern[pattern] if pattern else None
                 sources.setdefault(name, _Source(_made_with(name, converter), converter)).patterns[key] = pattern
         return {name: source for source in sources.values() for name in source.names}
 
     def _tie(self, name: str, original: str) -> None:
-        """As transformers does: unless the files have both and they differ, as Flan-T5's head and embeddings do."""
+        """Tie two weights unless the files have both and they differ, as Flan-T5's LM head and embeddings do."""
         if name in self._sources and original not in self._sources:
             self._sources[original] = _Source([original], None, self._sources.pop(name).patterns)
         if name not in self._sources or torch.equal(self.read(name), self.read(original)):
@@ -113,3 +124,77 @@ def _made_with(name: str, converter: Any) -> list[str]:
     if converter is None or len(converter.target_patterns) == 1:
         return [name]
     return [name.replace(converter.target_patterns[0], target) for target in converter.target_patterns]
+
+
+class _ReadOnUse(nn.Module):
+    def __init__(self, read: Callable[[], Tensor]) -> None:
+        super().__init__()
+        self._read = read
+
+    def forward(self, _placeholder: Tensor) -> Tensor:
+        return self._read().float()
+
+
+def streaming_model(stored: LazyModel, weights: Weights, adapter: Path | None = None) -> Any:
+    """Build a float32 model that reads `weights` on use, with peft's own layers for `adapter`."""
+    model = empty_model(stored)
+    owners = owners_in(model, stored)
+    if adapter:
+        PeftModel.from_pretrained(model, adapter, torch_device="cpu")  # in place
+    return read_on_use(model, owners, lambda name: weights(stored.original(name)))
+
+
+def owners_in(model: Any, stored: LazyModel) -> Owners:
+    """Find each stored parameter's layer, which must be done before peft wraps some and so changes their paths."""
+    return {name: _owner(model, name) for name, _ in model.named_parameters() if name in stored}
+
+
+def read_on_use(model: Any, owners: Owners, weights: Weights) -> Any:
+    adapted = adapted_layers(model)
+    for name, owner in owners.items():
+        read = partial(weights, name)
+        if isinstance(adapted.get(name), ParamWrapper):
+            _read_for_each_call(adapted[name], read)
+        else:
+            register_parametrization(*owner, _ReadOnUse(read), unsafe=True)
+    return model.eval()
+
+
+def adapted_layers(model: Any) -> dict[str, Any]:
+    """Map each adapted weight's name to peft's layer. Those of stacked experts wrap one another."""
+    return {
+        f"{path.replace('.base_layer', '')}.{getattr(layer, 'parameter_name', 'weight')}": layer
+        for path, layer in model.named_modules()
+        if isinstance(layer, LoraLayer)
+    }
+
+
+def _read_for_each_call(layer: Any, read: Callable[[], Tensor]) -> None:
+    """peft adapts stacked experts by a parametrization of its own, which goes wrong on top of another."""
+    weight = layer.get_param()
+    placeholder = weight.data
+    layer.register_forward_pre_hook(lambda *_: setattr(weight, "data", read().float()))
+    layer.register_forward_hook(lambda *_: setattr(weight, "data", placeholder))
+
+
+def empty_model(stored: LazyModel) -> Any:
+    """Build the model with real buffers. A parameter is one CPU number, as peft puts adapters on their device."""
+    with init_empty_weights(include_buffers=False):
+        model = stored.meta_model._from_config(copy.deepcopy(stored.meta_model.config), dtype=torch.float32)
+    for name, weight in list(model.named_parameters(remove_duplicate=False)):
+        layer, attribute = _owner(model, name)
+        if name in stored:
+            placeholder = torch.full((), torch.nan).expand(weight.shape)  # no check passes if it is computed with
+            setattr(layer, attribute, nn.Parameter(placeholder, requires_grad=False))
+        else:  # it follows from the config, as Marian's positions do
+            setattr(layer, attribute, nn.Parameter(torch.empty(weight.shape), requires_grad=False))
+            model._init_weights(layer)
+    for name, buffer in model.named_buffers():
+        if name in stored:
+            buffer.copy_(stored.read(stored.original(name)))
+    return model
+
+
+def _owner(model: Any, name: str) -> tuple[nn.Module, str]:
+    path, _, attribute = name.rpartition(".")
+    return model.get_submodule(path), attribute

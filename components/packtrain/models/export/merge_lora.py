@@ -1,4 +1,4 @@
-"""Folding an adapter into its model, as a plain Hugging Face folder, with one weight in memory at a time."""
+"""Merges a LoRA adapter into its model, as a plain Hugging Face folder, with one weight in memory at a time."""
 
 import copy
 import json
@@ -14,58 +14,57 @@ from torch import Tensor
 from packtrain.config.sections import SamplingConfig
 from packtrain.errors import Failure
 from packtrain.models import full_finetune
-from packtrain.models.export.lazy_model import LazyModel, Weights
-from packtrain.models.export.streaming import adapted_layers, streamed
+from packtrain.models.export.lazy_model import LazyModel, Weights, adapted_layers, streaming_model
 from packtrain.models.hf.weight_files import file_readers
 
 _TOKENIZER_FILES = ("tokenizer*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json")
-_ROUNDED_AT_ONCE = 2**18  # numbers; rounding makes several copies of them
+_CHUNK_SIZE = 2**18  # numbers; rounding makes several copies of them
 
 
 @torch.no_grad()
 def merge(base: Path, adapter: Path | None, output: Path, probe: Sequence[int]) -> float:
     """Write the merged model, and return how far its logits on `probe` are from the adapter's."""
     model = LazyModel(base)
-    weights, expected = _as_trained(model, adapter, probe)
+    weights, expected = _trained_weights(model, adapter, probe)
     save_rounded(model, weights, output)
-    write_config(base, model.outline, output)
+    write_config(base, model.meta_model, output)
     for file in {file for pattern in _TOKENIZER_FILES for file in base.glob(pattern) if file.is_file()}:
         shutil.copyfile(file, output / file.name)
     merged = LazyModel(output)
-    return check_logits(streamed(merged, merged.read), probe, expected, model.outline.dtype)
+    return check_logits(streaming_model(merged, merged.read), probe, expected, model.meta_model.dtype)
 
 
 def save_rounded(model: LazyModel, weights: Weights, output: Path) -> None:
     generator = torch.Generator().manual_seed(0)
     output.mkdir(parents=True, exist_ok=True)
-    model.save_with(lambda name: stochastic_round(weights(name), model.outline.dtype, generator), output)
+    model.save_with(lambda name: stochastic_round(weights(name), model.meta_model.dtype, generator), output)
 
 
-def check_logits(model: Any, probe: Sequence[int], expected: Tensor, stored_format: torch.dtype) -> float:
-    """Both sides compute in float32, so all that may differ is the rounding of the weights to `stored_format`."""
+def check_logits(model: Any, probe: Sequence[int], expected: Tensor, dtype: torch.dtype) -> float:
+    """Both sides compute in float32, so all that may differ is the rounding of the weights to `dtype`."""
     errors = (logits_of(model, probe) - expected).abs().amax(dim=1)
     # In a mixture, rounding can send a token to another expert. A fault of the files would show in most tokens.
-    rerouted = stored_format != torch.float32 and any(name.endswith("experts") for name, _ in model.named_modules())
+    rerouted = dtype != torch.float32 and any(name.endswith("experts") for name, _ in model.named_modules())
     error = float(errors.median() if rerouted else errors.max())
-    allowed = max(4 * torch.finfo(stored_format).eps, 1e-4) * float(expected.abs().max())
+    allowed = max(4 * torch.finfo(dtype).eps, 1e-4) * float(expected.abs().max())
     if not error <= allowed:
         raise Failure(
-            f"The merged model's logits are {error:.3g} from the adapter's, and rounding to {stored_format} "
+            f"The merged model's logits are {error:.3g} from the adapter's, and rounding to {dtype} "
             f"explains only {allowed:.3g}, so it was not stored."
         )
     return float(errors.max())
 
 
-def stochastic_round(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
-    """Up or down, with the chances that keep the mean.
+def stochastic_round(weight: Tensor, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
+    """Round up or down, with the probabilities that keep the mean.
 
-    Rounding to the nearest would undo any change under half a step of the format, as most of PPO's are.
+    Rounding to the nearest would undo any change under half an ulp, as most of PPO's are.
     """
-    if weight.dtype == stored_format:
+    if weight.dtype == dtype:
         return weight
-    rounded = torch.empty(weight.shape, dtype=stored_format)
-    for part, exact in zip(*(side.flatten().split(_ROUNDED_AT_ONCE) for side in (rounded, weight)), strict=True):
-        part.copy_(_round_part(exact.float(), stored_format, generator))
+    rounded = torch.empty(weight.shape, dtype=dtype)
+    for part, exact in zip(*(side.flatten().split(_CHUNK_SIZE) for side in (rounded, weight)), strict=True):
+        part.copy_(_round_part(exact.float(), dtype, generator))
     return rounded
 
 
@@ -93,15 +92,15 @@ def write_inference_config(
     (folder / "generation_config.json").write_text(json.dumps(generation, indent=2))
 
 
-def _as_trained(model: LazyModel, trained: Path | None, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+def _trained_weights(model: LazyModel, trained: Path | None, probe: Sequence[int]) -> tuple[Weights, Tensor]:
     if trained is None:
-        return model.read, logits_of(streamed(model, model.read), probe)
-    return (_fully_trained if (trained / full_finetune.WEIGHTS_FILE).exists() else _folded)(model, trained, probe)
+        return model.read, logits_of(streaming_model(model, model.read), probe)
+    return (_full_finetuned if (trained / full_finetune.WEIGHTS_FILE).exists() else _lora_merged)(model, trained, probe)
 
 
-def _folded(model: LazyModel, adapter: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
-    """The model's weights with the adapter's in them, and the logits that they must keep."""
-    adapted = streamed(model, model.read, adapter)
+def _lora_merged(model: LazyModel, adapter: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+    """Return the weights with the adapter merged in, and the logits that they must keep."""
+    adapted = streaming_model(model, model.read, adapter)
     layers = adapted_layers(adapted)
 
     def weights(name: str) -> Tensor:
@@ -109,7 +108,9 @@ def _folded(model: LazyModel, adapter: Path, probe: Sequence[int]) -> tuple[Weig
         return _lora_delta(layers[name]).add_(weight) if name in layers else weight
 
     expected = logits_of(adapted, probe)
-    check_logits(streamed(model, weights), probe, expected, torch.float32)  # strictly, while no rounding hides a fault
+    check_logits(
+        streaming_model(model, weights), probe, expected, torch.float32
+    )  # strictly, while no rounding hides a fault
     return weights, expected
 
 
@@ -126,8 +127,9 @@ def reproducible_matmul(left: Tensor, right: Tensor) -> Tensor:
 
     Each BLAS sums in its own order. This adds term by term, as most of them do, with products exact in float64.
     """
-    result, terms = torch.zeros(len(left), right.shape[1]), right.double()
-    rows = max(1, _ROUNDED_AT_ONCE // 4 // right.shape[1])  # which stay in the CPU's cache
+    result = torch.zeros(len(left), right.shape[1])
+    terms = right.double()
+    rows = max(1, _CHUNK_SIZE // 4 // right.shape[1])  # which stay in the CPU's cache
     for total, factors in zip(result.split(rows), left.double().split(rows), strict=True):
         exact = total.double()
         for column, row in zip(factors.T, terms, strict=True):
@@ -136,26 +138,26 @@ def reproducible_matmul(left: Tensor, right: Tensor) -> Tensor:
     return result
 
 
-def _fully_trained(model: LazyModel, trained: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
-    """The weights that full fine-tuning has left, and the logits that they must keep."""
-    learnt = {model.original(name): read for name, read in file_readers(trained / full_finetune.WEIGHTS_FILE).items()}
-    if strange := [name for name in learnt if name not in model]:
-        raise Failure(f"The trained weight `{strange[0]}` has no place in the base model: train on this one again.")
+def _full_finetuned(model: LazyModel, trained: Path, probe: Sequence[int]) -> tuple[Weights, Tensor]:
+    """Return the fully fine-tuned weights, and the logits that they must keep."""
+    readers = {model.original(name): read for name, read in file_readers(trained / full_finetune.WEIGHTS_FILE).items()}
+    if unexpected := [name for name in readers if name not in model]:
+        raise Failure(f"The trained weight `{unexpected[0]}` has no place in the base model: train on this one again.")
 
     def weights(name: str) -> Tensor:
-        return learnt[name]() if name in learnt else model.read(name)
+        return readers[name]() if name in readers else model.read(name)
 
-    return weights, logits_of(streamed(model, weights), probe)
+    return weights, logits_of(streaming_model(model, weights), probe)
 
 
-def _round_part(weight: Tensor, stored_format: torch.dtype, generator: torch.Generator) -> Tensor:
-    nearest = weight.to(stored_format)
+def _round_part(weight: Tensor, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
+    nearest = weight.to(dtype)
     remainder = weight - nearest.float()
     if not remainder.any():
         return nearest
-    beyond = nearest.nextafter(torch.where(remainder > 0, torch.inf, -torch.inf).to(stored_format))
-    chance = remainder / (beyond.float() - nearest.float())
-    return torch.where(torch.rand(weight.shape, generator=generator) < chance, beyond, nearest)
+    beyond = nearest.nextafter(torch.where(remainder > 0, torch.inf, -torch.inf).to(dtype))
+    probability = remainder / (beyond.float() - nearest.float())
+    return torch.where(torch.rand(weight.shape, generator=generator) < probability, beyond, nearest)
 
 
 def write_config(base: Path, model: Any, output: Path) -> None:
@@ -164,7 +166,8 @@ def write_config(base: Path, model: Any, output: Path) -> None:
         shutil.copyfile(base / "config.json", output / "config.json")
     else:  # the base also sees images, and only its text model was loaded
         config = copy.deepcopy(model.config)
-        config.architectures, config.dtype = [type(model).__name__], model.dtype
+        config.architectures = [type(model).__name__]
+        config.dtype = model.dtype
         config.save_pretrained(output)
 
 
@@ -172,5 +175,5 @@ def write_config(base: Path, model: Any, output: Path) -> None:
 def logits_of(model: Any, probe: Sequence[int]) -> Tensor:
     ids = torch.tensor([probe])
     answer = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
-    scores: Tensor = model.eval()(input_ids=ids, **answer, use_cache=False).logits[0]
-    return scores
+    logits: Tensor = model.eval()(input_ids=ids, **answer, use_cache=False).logits[0]
+    return logits

@@ -1,6 +1,6 @@
 """Merging a PEFT adapter that was trained elsewhere into its base model, with one layer in memory at a time.
 
-Unlike our own adapters, it may also replace whole modules, grow the vocabulary, or untie the head.
+Unlike our own adapters, it may also replace whole modules, grow the vocabulary, or untie the LM head.
 """
 
 import copy
@@ -19,15 +19,14 @@ from torch import Tensor
 
 from packtrain.errors import BadInput, Failure, first_line, is_out_of_memory, loading
 from packtrain.json_files import ADAPTER_CONFIG, read_config
-from packtrain.models.export.lazy_model import LazyModel
+from packtrain.models.export.lazy_model import LazyModel, empty_model, owners_in, read_on_use, streaming_model
 from packtrain.models.export.merge_lora import check_logits, logits_of, save_rounded, write_config
-from packtrain.models.export.streaming import hollow, owners_in, read_on_use, streamed
 from packtrain.models.hf.loading import load_meta_model
+from packtrain.models.hf.weight_files import WEIGHT_SUFFIXES
 from packtrain.progress import say
 
 _VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 _CONFIGS = ("config.json", ADAPTER_CONFIG)
-_WEIGHT_FILES = (".safetensors", ".bin", ".index.json")
 _SPARE_COPIES = (".modules_to_save.", ".original_module.")  # peft saves resized embeddings under these keys too
 _PROBE = range(3, 19)  # token ids that every vocabulary has
 
@@ -36,10 +35,10 @@ _PROBE = range(3, 19)  # token ids that every vocabulary has
 def merge_into_base(adapter: Path, base: Path, output: Path, weights: bool) -> None:
     """Write a plain model into `output`. Without `weights`, write its small files and check that the adapter fits."""
     stored = LazyModel(base) if weights else None
-    model = stored.outline if stored else load_meta_model(base)
-    _copy_prompting(adapter, base, output)
+    model = stored.meta_model if stored else load_meta_model(base)
+    _copy_tokenizer(adapter, base, output)
     write_config(base, model, output)
-    with _refusing_misfits(adapter):
+    with _explain_mismatch(adapter):
         if size := _new_vocabulary_size(model, adapter):
             model.config.get_text_config().vocab_size = size
             _change_config(output, vocab_size=size)
@@ -53,22 +52,24 @@ def merge_into_base(adapter: Path, base: Path, output: Path, weights: bool) -> N
 
 
 class _Adapted:
-    """The base model's layers under peft's. They hold the adapter's weights, and placeholders for the base's."""
+    """Wraps the base model's layers in peft's. They hold the adapter's weights, and placeholders for the base's."""
 
     def __init__(self, stored: LazyModel, adapter: Path) -> None:
         self._stored = stored
-        self.model = hollow(stored)
+        self.model = empty_model(stored)
         self.owners = owners_in(self.model, stored)
         placeholders = {name: getattr(*owner) for name, owner in self.owners.items()}
         self.shapes = {name: placeholder.shape for name, placeholder in placeholders.items()}
         _load_adapter(self.model, adapter)
         # An adapter's file may hold some of the base's own weights: biases, or resized embeddings.
         loaded = {name: getattr(*owner) for name, owner in self.owners.items()}
-        brought = {stored.original(name): loaded[name] for name in loaded if loaded[name] is not placeholders[name]}
-        self._brought = {name: brought[stored.original(name)] for name in loaded if stored.original(name) in brought}
+        overrides = {stored.original(name): loaded[name] for name in loaded if loaded[name] is not placeholders[name]}
+        self._overrides = {
+            name: overrides[stored.original(name)] for name in loaded if stored.original(name) in overrides
+        }
 
     def unmerged(self, name: str) -> Tensor:
-        return self._brought[name] if name in self._brought else self._stored.read(self._stored.original(name))
+        return self._overrides[name] if name in self._overrides else self._stored.read(self._stored.original(name))
 
     def merged(self, name: str) -> Tensor:
         path, _, attribute = name.rpartition(".")
@@ -98,14 +99,14 @@ def _write_weights(stored: LazyModel, adapter: Path, output: Path) -> None:
     tied = [name for name in adapted.shapes if stored.original(name) != name]
     if not all(torch.equal(adapted.merged(name), adapted.merged(stored.original(name))) for name in tied):
         stored.untie()
-        if not stored.outline.config.is_encoder_decoder:  # T5 would also stop scaling its logits
+        if not stored.meta_model.config.is_encoder_decoder:  # T5 would also stop scaling its logits
             _change_config(output, tie_word_embeddings=False)
     for name, shape in adapted.shapes.items():
         stored.resize(name, shape)
     save_rounded(stored, lambda name: _of_shape(adapted.merged(name), adapted.shapes[name], name), output)
     expected = logits_of(read_on_use(adapted.model, adapted.owners, adapted.unmerged), _PROBE)
     merged = LazyModel(output)
-    check_logits(streamed(merged, merged.read), _PROBE, expected, stored.outline.dtype)
+    check_logits(streaming_model(merged, merged.read), _PROBE, expected, stored.meta_model.dtype)
 
 
 def _of_shape(weight: Tensor, shape: torch.Size, name: str) -> Tensor:
@@ -140,12 +141,12 @@ def _new_vocabulary_size(model: Any, adapter: Path) -> int | None:
     return max(sizes, default=None)
 
 
-def _copy_prompting(adapter: Path, base: Path, output: Path) -> None:
+def _copy_tokenizer(adapter: Path, base: Path, output: Path) -> None:
     """Copy the tokenizer and generation settings. The adapter's win, and two tokenizers' files are never mixed."""
     has_tokenizer = any(any(adapter.glob(pattern)) for pattern in _VOCABULARIES)
     inherited = base.glob("generation_config.json" if has_tokenizer else "*")
     for file in (*inherited, *adapter.iterdir()):
-        if file.is_file() and file.name not in _CONFIGS and not file.name.endswith(_WEIGHT_FILES):
+        if file.is_file() and file.name not in _CONFIGS and not file.name.endswith(WEIGHT_SUFFIXES):
             shutil.copyfile(file, output / file.name)
 
 
@@ -157,7 +158,7 @@ def _change_config(folder: Path, **changes: object) -> None:
 
 
 @contextmanager
-def _refusing_misfits(adapter: Path) -> Iterator[None]:
+def _explain_mismatch(adapter: Path) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # peft's are about tied weights and keys, which are seen to here
             yield

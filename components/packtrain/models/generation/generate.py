@@ -1,11 +1,11 @@
-"""Sampling answers, with waiting prompts taking the places of finished ones."""
+"""Samples answers to prompts, over all ranks, in batches as large as the KV cache allows."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import product
 
 import numpy as np
 import torch
@@ -13,18 +13,15 @@ import torch
 from packtrain.config.sections import SamplingConfig
 from packtrain.distributed import collectives
 from packtrain.errors import Failure
-from packtrain.models.engine.engine import FastPath
-from packtrain.models.generation.continuous_batching import Slots
+from packtrain.models.generation.continuous_batching import Request, RunningBatch, schedule
 from packtrain.models.generation.sampling import Completion
-from packtrain.models.generation.static_batching import answer_together
+from packtrain.models.generation.static_batching import generate_static
 from packtrain.models.heads import Policy
 
 CPU_BATCH_SIZE = 64
 GPU_BATCH_SIZE = 256
-REFILL_SHARE = 0.25  # of the slots are free before prompts are let in, since that is a pass through all the weights
-STEPS_BETWEEN_LOOKS = 8  # with a graph: to see which answers have ended, the host must wait for the GPU
 
-_LIMITS = 2**31  # their random numbers' stream, which is no copy's
+_MAX_TOKENS_STREAM = 2**31  # of random numbers; no sample has this number
 
 
 def generate(
@@ -37,118 +34,73 @@ def generate(
     num_samples: int = 1,
     batch_size: int | None = None,
 ) -> list[Completion]:
-    """`num_samples` answers for each prompt, in order, from the plain softmax at the temperature.
+    """Sample `num_samples` answers for each prompt, in order, from the whole softmax at the temperature.
 
-    An answer's random numbers come from `seed` and its place, so batching and ranks do not change it.
+    An answer's random numbers come from `seed` and its index, so batching and ranks do not change it.
     """
-    largest = batch_size or (CPU_BATCH_SIZE if policy.backbone.device.type == "cpu" else GPU_BATCH_SIZE)
-    sampler = _Sampler(
-        policy, [prompt for prompt in prompts for _ in range(num_samples)], settings, end_ids, seed, num_samples
-    )
+    max_batch = batch_size or (CPU_BATCH_SIZE if policy.backbone.device.type == "cpu" else GPU_BATCH_SIZE)
+    generator = _Generator(policy, settings, end_ids, num_samples, max(map(len, prompts), default=0))
 
-    def answer(own: list[int]) -> list[list[Completion]]:
-        indices = [number * num_samples + copy for number in own for copy in range(num_samples)]
-        samples = policy.backbone.infer(partial(_answer_all, sampler, indices, largest, on_answer))
-        return [samples[first : first + num_samples] for first in range(0, len(samples), num_samples)]
+    def generate_local(indices: list[int]) -> list[list[Completion]]:
+        requests = [
+            Request(at * num_samples + number, prompts[at], partial(_uniforms, [*seed, at], number, settings))
+            for at, number in product(indices, range(num_samples))
+        ]
+        completions = policy.backbone.run_inference(lambda: generator.run(requests, max_batch, on_answer))
+        return [completions[first : first + num_samples] for first in range(0, len(completions), num_samples)]
 
-    return list(
-        chain.from_iterable(
-            collectives.map_over_ranks(answer, [len(prompt) + settings.max_new_tokens for prompt in prompts])
-        )
-    )
+    groups = collectives.map_over_ranks(generate_local, [len(prompt) + settings.max_new_tokens for prompt in prompts])
+    return [completion for group in groups for completion in group]
 
 
-def _answer_all(
-    sampler: "_Sampler", indices: list[int], largest: int, on_answer: Callable[[], None]
-) -> list[Completion]:
-    backbone, answers = sampler.policy.backbone, dict[int, Completion]()
-    memory, length = backbone.token_budget, max(map(len, sampler.prompts), default=0) + sampler.settings.max_new_tokens
-
-    @torch.no_grad()
-    def answer_the_rest() -> None:
-        waiting = deque(index for index in indices if index not in answers)
-        method = sampler.in_slots if backbone.engine.packs else sampler.in_lockstep
-        for index, answer in method(waiting, slot_count()):
-            if not math.isfinite(sum(answer.logprobs)):
-                raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
-            answers[index] = answer
-            on_answer()
-
-    def slot_count() -> int:
-        return max(1, min(len(indices), largest, memory.kv_cache // length))
-
-    memory.fitting(answer_the_rest, lambda: memory.halve_cache(slot_count(), length))
-    return [answers[index] for index in indices]
+def _uniforms(seed: list[int], number: int, settings: SamplingConfig) -> list[float]:
+    """Draw a random number for each token that a prompt's nth sample may have. Its samples share one length limit."""
+    limit = settings.max_new_tokens
+    if (least := settings.min_new_tokens) and least < limit:
+        limit = int(np.random.default_rng([*seed, _MAX_TOKENS_STREAM]).integers(least, limit, endpoint=True))
+    return list(np.random.default_rng([*seed, number] if number else seed).random(limit, np.float32).tolist())
 
 
 @dataclass(frozen=True)
-class _Sampler:
+class _Generator:
     policy: Policy
-    prompts: Sequence[list[int]]
     settings: SamplingConfig
-    end_ids: Sequence[int]
-    seed: Sequence[int]
-    num_samples: int  # of each of `prompts`, one after another
+    eos_ids: Sequence[int]
+    num_samples: int
+    max_prompt: int
 
-    def in_lockstep(self, waiting: deque[int], most_slots: int) -> Iterator[tuple[int, Completion]]:
-        """Prompts of like length go together, since a batch takes a step for each token by which they differ."""
-        engine, order = self.policy.backbone.engine, sorted(waiting, key=lambda index: len(self.prompts[index]))
-        engine.stock.choose(self.policy.adapter)
-        for start in range(0, len(order), most_slots):
-            batch = order[start : start + most_slots]
-            prompts, draws = [self.prompts[index] for index in batch], list(map(self._draws, batch))
-            answers = answer_together(engine, prompts, draws, self.settings.temperature, self.end_ids)
-            yield from zip(batch, answers, strict=True)
+    def run(self, requests: list[Request], max_batch: int, on_answer: Callable[[], None]) -> list[Completion]:
+        budget = self.policy.backbone.token_budget
+        length = self.max_prompt + self.settings.max_new_tokens
+        batching = self._continuous if self.policy.backbone.engine.packs else self._static
+        done: dict[int, Completion] = {}
 
-    def in_slots(self, waiting: deque[int], most_slots: int) -> Iterator[tuple[int, Completion]]:
-        """Each prompt's index and answer, as they end."""
-        if not waiting:
-            return
-        engine, count = self.policy.backbone.engine, min(len(waiting), most_slots)
-        slots = Slots(self.policy, count, max(map(len, self.prompts)), self.settings, self.end_ids)
-        owners, step_all = dict[int, int](), engine.repeating(partial(slots.step, count))
-        while waiting or owners:
-            if waiting and count - len(owners) >= max(REFILL_SHARE * count, min(self.num_samples, count)):
-                self._admit(slots, owners, waiting, count)
-            elif FastPath.GRAPHS in engine.paths:  # its shape is fixed, so free slots idle
-                for _ in range(STEPS_BETWEEN_LOOKS):
-                    step_all()
-            else:
-                _close_gaps(slots, owners)
-                slots.step(len(owners))
-            yield from self._retire(slots, owners)
+        def batch_size() -> int:
+            return max(1, min(len(requests), max_batch, budget.kv_cache // length))
 
-    def _admit(self, slots: Slots, owners: dict[int, int], waiting: deque[int], count: int) -> None:
-        free = [slot for slot in range(count) if slot not in owners]
-        room = len(free) // self.num_samples * self.num_samples or len(
-            free
-        )  # a prompt's num_samples together, to compute it once
-        admitted = {slot: waiting.popleft() for slot in free[: min(room, len(waiting))]}
-        draws = list(map(self._draws, admitted.values()))
-        slots.admit(list(admitted), [self.prompts[index] for index in admitted.values()], draws)
-        owners.update(admitted)
+        @torch.no_grad()
+        def run_remaining() -> None:
+            for number, completion in batching([each for each in requests if each.id not in done], batch_size()):
+                if not math.isfinite(sum(completion.logprobs)):
+                    raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
+                done[number] = completion
+                on_answer()
 
-    def _draws(self, index: int) -> list[float]:
-        """One for each token that the answer may have. A prompt's num_samples have the same limit."""
-        (prompt, copy), most = divmod(index, self.num_samples), self.settings.max_new_tokens
-        if (least := self.settings.min_new_tokens) and least < most:
-            most = int(np.random.default_rng([*self.seed, prompt, _LIMITS]).integers(least, most, endpoint=True))
-        stream = np.random.default_rng([*self.seed, prompt, *[copy] * bool(copy)])
-        return list(stream.random(most, np.float32).tolist())
+        budget.retry_on_oom(run_remaining, lambda: budget.halve_kv_cache(batch_size(), length))
+        return [done[request.id] for request in requests]
 
-    def _retire(self, slots: Slots, owners: dict[int, int]) -> Iterator[tuple[int, Completion]]:
-        running, meter = slots.running(), self.policy.backbone.flop_counter
-        if stopped := [slot for slot in owners if not running[slot]]:
-            for slot, answer in zip(stopped, slots.answers(stopped), strict=True):
-                index, decoded = owners.pop(slot), len(answer.ids) - 1
-                meter.layers(decoded, decoded * len(self.prompts[index]) + decoded * (decoded + 1) // 2, decoded)
-                meter.head(len(answer.ids))
-                yield index, answer
+    def _continuous(self, requests: list[Request], size: int) -> Iterator[tuple[int, Completion]]:
+        if requests:
+            batch = RunningBatch(self.policy, min(len(requests), size), self.max_prompt, self.settings, self.eos_ids)
+            yield from schedule(batch, deque(requests), self.num_samples)
 
-
-def _close_gaps(slots: Slots, owners: dict[int, int]) -> None:
-    """The last sequences move into the free slots, so that only running ones are computed."""
-    gaps = [slot for slot in range(len(owners)) if slot not in owners]
-    for gap, last in zip(gaps, sorted(owners, reverse=True), strict=False):
-        slots.move(last, gap)
-        owners[gap] = owners.pop(last)
+    def _static(self, requests: list[Request], size: int) -> Iterator[tuple[int, Completion]]:
+        """Batch prompts of like length, since a batch takes a step for each token by which they differ."""
+        engine = self.policy.backbone.engine
+        engine.hf.set_adapter(self.policy.adapter)
+        by_length = sorted(requests, key=lambda request: len(request.prompt))
+        for start in range(0, len(by_length), size):
+            ids, prompts, draws = zip(*by_length[start : start + size], strict=True)
+            uniforms = [draw() for draw in draws]
+            completions = generate_static(engine, list(prompts), uniforms, self.settings.temperature, self.eos_ids)
+            yield from zip(ids, completions, strict=True)

@@ -1,7 +1,7 @@
-"""Sampling from a model that is not packed, through its own `generate`, which knows its kind of cache.
+"""Static batching, for a model that is not packed: its own `generate` keeps the KV cache, and our sampler picks tokens.
 
 All sequences are at the same position, so none is padded. They start together after the shortest prompt, and a
-longer one is fed the rest of its prompt while the others already answer. Each token is still drawn by our sampler.
+longer one is fed the rest of its prompt while the others already decode.
 """
 
 from collections.abc import Sequence
@@ -13,63 +13,63 @@ from transformers import GenerationConfig
 from packtrain.distributed.hardware import to_device
 from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.generation.sampling import Completion, sample
-from packtrain.models.ops import logprobs
+from packtrain.models.ops.logprobs import apply_temperature
 
 
-def answer_together(
-    engine: Engine, prompts: Sequence[list[int]], draws: Sequence[list[float]], temperature: float, ends: Sequence[int]
+def generate_static(
+    engine: Engine, prompts: list[list[int]], uniforms: list[list[float]], temperature: float, eos_ids: Sequence[int]
 ) -> list[Completion]:
-    """`draws` has a random number for each token that an answer may have."""
-    unpacked = engine.unpacked
-    lines = [unpacked.line(prompt) for prompt in prompts]
-    lengths, given = [len(line.ids) for line in lines], unpacked.padded([line.ids for line in lines])
-    ids, chooser = given[:, : min(lengths)], _Chooser(given, lengths, draws, temperature, ends)
+    """`uniforms` has a random number for each token that an answer may have."""
+    padded = engine.padded
+    batch = [padded.sequence(prompt) for prompt in prompts]
+    lengths = [len(each.ids) for each in batch]
+    prompt_ids = padded.pad([each.ids for each in batch])
+    sampler = _Sampler(prompt_ids, lengths, uniforms, temperature, eos_ids)
+    ids = prompt_ids[:, : min(lengths)]
     if FastPath.CACHE in engine.paths:
-        most = max(lengths) - min(lengths) + max(map(len, draws))
-        greedy = GenerationConfig(max_new_tokens=most, decoder_start_token_id=lines[0].ids[0], use_cache=True)
-        steering = {"logits_processor": [chooser.choose], "stopping_criteria": [chooser.stopped]}
-        engine.model.generate(**unpacked.inputs(lines, ids), generation_config=greedy, **steering)
-    while not chooser.stopped().all():  # with no cache, each token takes a whole pass
-        scores = chooser.choose(ids, engine.lm_head(unpacked.last_states(lines, ids)))
-        ids = torch.cat([ids, scores.argmax(dim=1, keepdim=True)], dim=1)
-    return chooser.answers()
+        steps = max(lengths) - min(lengths) + max(map(len, uniforms))
+        greedy = GenerationConfig(max_new_tokens=steps, decoder_start_token_id=batch[0].ids[0], use_cache=True)
+        hooks = {"logits_processor": [sampler.force_next], "stopping_criteria": [sampler.stopped]}
+        engine.model.generate(**padded.model_inputs(batch, ids), generation_config=greedy, **hooks)
+    while not sampler.stopped().all():  # with no KV cache, each token takes a whole forward pass
+        logits = sampler.force_next(ids, engine.lm_head(padded.forward(batch, ids)[0][:, -1]))
+        ids = torch.cat([ids, logits.argmax(dim=1, keepdim=True)], dim=1)
+    return sampler.completions()
 
 
-class _Chooser:
+class _Sampler:
     def __init__(
-        self, given: Tensor, lengths: list[int], draws: Sequence[list[float]], temperature: float, ends: Sequence[int]
+        self, prompts: Tensor, lengths: list[int], uniforms: list[list[float]], temperature: float, eos: Sequence[int]
     ) -> None:
-        device = given.device
-        self._given, self._prompted, self._temperature = given, to_device(lengths, device), temperature
-        self._limits, self._ends, most = (
-            to_device(list(map(len, draws)), device),
-            to_device(ends, device),
-            max(map(len, draws)),
-        )
-        self._draws = to_device([own + [0] * (most - len(own)) for own in draws], device, torch.float32)
-        self._running = torch.ones(len(given), dtype=torch.bool, device=device)
-        self._steps: list[tuple[Tensor, Tensor, Tensor]] = []  # tokens, their chances, and which belong to an answer
+        self._prompts, self._temperature = prompts, temperature
+        device = prompts.device
+        width = max(map(len, uniforms))
+        self._prompt_lens = to_device(lengths, device)
+        self._max_tokens = to_device(list(map(len, uniforms)), device)
+        self._eos_ids = to_device(eos, device)
+        self._uniforms = to_device([own + [0] * (width - len(own)) for own in uniforms], device, torch.float32)
+        self._running = torch.ones(len(prompts), dtype=torch.bool, device=device)
+        self._steps: list[tuple[Tensor, Tensor, Tensor]] = []  # tokens, their logprobs, and which belong to an answer
 
-    def choose(self, so_far: Tensor, scores: Tensor) -> Tensor:
-        """Scores in which only the next token is possible."""
-        column, most = so_far.shape[1], self._draws.shape[1]
-        made = column - self._prompted
-        draws = self._draws.gather(1, made.clamp(0, most - 1)[:, None]).squeeze(1)
-        tokens, chances = sample(logprobs.logits(scores, self._temperature), draws)
-        answering = self._running & (made >= 0)
-        self._steps.append((tokens, chances, answering))
-        self._running = self._running & ~(answering & (torch.isin(tokens, self._ends) | (made + 1 == self._limits)))
-        if column < self._given.shape[1]:
-            tokens = tokens.where(made >= 0, self._given[:, column])
-        return torch.full_like(scores, -torch.inf).scatter_(1, tokens[:, None], 0)
+    def force_next(self, ids: Tensor, logits: Tensor) -> Tensor:
+        """Sample the next tokens, and return logits under which no other is possible."""
+        column = ids.shape[1]
+        generated = column - self._prompt_lens
+        uniforms = self._uniforms.gather(1, generated.clamp(0, self._uniforms.shape[1] - 1)[:, None]).squeeze(1)
+        tokens, logprobs = sample(apply_temperature(logits, self._temperature), uniforms)
+        decoding = self._running & (generated >= 0)
+        self._steps.append((tokens, logprobs, decoding))
+        stops = torch.isin(tokens, self._eos_ids) | (generated + 1 == self._max_tokens)
+        self._running = self._running & ~(decoding & stops)
+        if column < self._prompts.shape[1]:
+            tokens = tokens.where(generated >= 0, self._prompts[:, column])
+        return torch.full_like(logits, -torch.inf).scatter_(1, tokens[:, None], 0)
 
-    def stopped(self, *_so_far: object) -> Tensor:
+    def stopped(self, *_ids_and_logits: object) -> Tensor:
         return ~self._running
 
-    def answers(self) -> list[Completion]:
-        ends, answers = self._ends.tolist(), []
+    def completions(self) -> list[Completion]:
         columns = (torch.stack(part, dim=1).cpu() for part in zip(*self._steps, strict=True))
-        for tokens, chances, kept in zip(*columns, strict=True):
-            ids = tokens[kept].tolist()
-            answers.append(Completion(ids, chances[kept].tolist(), ids[-1] in ends))
-        return answers
+        rows = [(ids[keep].tolist(), logprobs[keep].tolist()) for ids, logprobs, keep in zip(*columns, strict=True)]
+        eos_ids = self._eos_ids.tolist()
+        return [Completion(ids, logprobs, ids[-1] in eos_ids) for ids, logprobs in rows]

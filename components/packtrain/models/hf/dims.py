@@ -1,4 +1,4 @@
-"""A model's dimensions, and the arithmetic that they call for."""
+"""A model's dimensions, and the FLOPs that follow from them."""
 
 import threading
 from contextlib import suppress
@@ -10,31 +10,28 @@ from transformers.pytorch_utils import Conv1D
 
 
 class ModelDims(NamedTuple):
-    layers: int
-    width: int
-    heads: int
-    key_heads: int
-    head_size: int
-    vocabulary: int
-    layer_weights: int  # in one layer's matrices
-    layer_outputs: int  # of those matrices, for one token
+    num_layers: int
+    hidden_size: int
+    num_heads: int
+    num_kv_heads: int
+    head_dim: int
+    vocab_size: int
+    layer_params: int  # in one decoder layer's linear layers
+    layer_outputs: int  # of those, for one token
 
     @classmethod
     def of(cls, model: Any) -> "ModelDims":
-        """A model without attention counts as one head, which is near enough to reckon its memory."""
-        config, (vocabulary, width) = model.config.get_text_config(), model.get_output_embeddings().weight.shape
-        layers, heads = _size(config, "num_hidden_layers") or 1, _size(config, "num_attention_heads") or 1
+        """A model without attention counts as one head, which is near enough to estimate its memory."""
+        config = model.config.get_text_config()
+        vocab_size, hidden_size = model.get_output_embeddings().weight.shape
+        layers = _size(config, "num_hidden_layers") or 1
+        heads = _size(config, "num_attention_heads") or 1
+        kv_heads = _size(config, "num_key_value_heads") or heads
+        head_dim = _size(config, "head_dim") or (_size(config, "hidden_size") or hidden_size) // heads
         shapes = [shape_of(module) for module in model.base_model.modules() if isinstance(module, nn.Linear | Conv1D)]
-        return cls(
-            layers,
-            width,
-            heads,
-            key_heads=_size(config, "num_key_value_heads") or heads,
-            head_size=_size(config, "head_dim") or (_size(config, "hidden_size") or width) // heads,
-            vocabulary=vocabulary,
-            layer_weights=sum(outputs * inputs for outputs, inputs in shapes) // layers,
-            layer_outputs=sum(outputs for outputs, _ in shapes) // layers,
-        )
+        layer_params = sum(outputs * inputs for outputs, inputs in shapes) // layers
+        layer_outputs = sum(outputs for outputs, _ in shapes) // layers
+        return cls(layers, hidden_size, heads, kv_heads, head_dim, vocab_size, layer_params, layer_outputs)
 
 
 def _size(config: Any, name: str) -> int | None:
@@ -44,40 +41,45 @@ def _size(config: Any, name: str) -> int | None:
 
 
 def shape_of(layer: nn.Linear | Conv1D) -> tuple[int, int]:
-    """Its outputs and inputs, however its weight is stored."""
+    """Return (out_features, in_features), however the weight is stored."""
     return (layer.nf, layer.nx) if isinstance(layer, Conv1D) else (layer.out_features, layer.in_features)
 
 
 def weight_of(layer: nn.Linear | Conv1D) -> Tensor:
-    """[outputs, inputs]. GPT-2 stores it the other way."""
+    """Return the weight as [out_features, in_features]. GPT-2 stores it transposed."""
     return layer.weight if isinstance(layer, nn.Linear) else layer.weight.T
 
 
 class FlopCounter:
-    """Counts the operations of the matrix products that a result needs, for MFU and the benchmark's floor.
+    """Counts the FLOPs of the matmuls that a result needs, for MFU and the benchmark's floor.
 
-    Frozen weights need no gradient, so their backward pass costs what a forward one does. The adapters' own products,
-    about one in a hundred, are left out, and so is all that is recomputed to save memory.
+    Frozen weights need no gradient, so their backward pass costs what a forward one does. The adapters' own matmuls,
+    about one in a hundred, are left out, and so is what activation checkpointing recomputes.
     """
 
-    def __init__(self, sizes: ModelDims, frozen: bool = True) -> None:
-        self._sizes, self._frozen, self._counting = sizes, frozen, threading.Lock()
+    def __init__(self, dims: ModelDims, frozen: bool = True) -> None:
+        self._dims, self._frozen = dims, frozen
+        self._lock = threading.Lock()
         self.flops = 0
 
-    def layers(self, tokens: int, links: int, read: int) -> None:
-        """`links` are pairs of a query and a key that it sees; `read` are the tokens whose last states are used."""
-        sizes = self._sizes
-        before_attention = sizes.width * (sizes.heads + 2 * sizes.key_heads) * sizes.head_size
-        products = tokens * sizes.layers * sizes.layer_weights
-        products -= (tokens - read) * (sizes.layer_weights - before_attention)
-        attention = 2 * links * sizes.layers * sizes.heads * sizes.head_size
-        backward = products - tokens * before_attention if self._frozen else 2 * products
-        self._add(products + attention, backward + 2 * attention)
+    def add_layers(self, tokens: int, query_key_pairs: int, outputs: int) -> None:
+        """Count a pass through the layers, in which only `outputs` tokens go on after the last attention."""
+        dims = self._dims
+        qkv_params = dims.hidden_size * (dims.num_heads + 2 * dims.num_kv_heads) * dims.head_dim
+        linear = tokens * dims.num_layers * dims.layer_params - (tokens - outputs) * (dims.layer_params - qkv_params)
+        attention = 2 * query_key_pairs * dims.num_layers * dims.num_heads * dims.head_dim
+        backward = linear - tokens * qkv_params if self._frozen else 2 * linear
+        self._add(linear + attention, backward + 2 * attention)
 
-    def head(self, tokens: int) -> None:
-        products = tokens * self._sizes.width * self._sizes.vocabulary
-        self._add(products, products if self._frozen else 2 * products)
+    def add_lm_head(self, tokens: int) -> None:
+        linear = tokens * self._dims.hidden_size * self._dims.vocab_size
+        self._add(linear, linear if self._frozen else 2 * linear)
+
+    def add_decode(self, prompt_tokens: int, new_tokens: int) -> None:
+        steps = new_tokens - 1  # the first token came from the prefill
+        self.add_layers(steps, steps * prompt_tokens + steps * (steps + 1) // 2, steps)
+        self.add_lm_head(new_tokens)
 
     def _add(self, forward: int, backward: int) -> None:
-        with self._counting:  # lanes count at the same time
-            self.flops += 2 * (forward + backward * torch.is_grad_enabled())
+        with self._lock:
+            self.flops += 2 * (forward + backward if torch.is_grad_enabled() else forward)

@@ -12,21 +12,21 @@ NO_CONTEXT_LIMIT = 2**20  # tokens, for a model whose positions have no end
 class Family(NamedTuple):
     layers: tuple[str, ...]  # the linear layers that LoRA may target
     default_targets: tuple[str, ...]  # those that make attention's queries and values
-    window_key: str | None = "max_position_embeddings"
-    layout: str | None = None  # which of `lean.LAYOUTS` reads its weights
+    context_key: str | None = "max_position_embeddings"
+    fused: str | None = None  # which of `forward_fused.ARCHITECTURES` reads its weights
     packs: bool = True
     overrides: Mapping[str, Any] = {}  # of its config, while it is loaded here
 
 
 _ATTENTION = ("q_proj", "k_proj", "v_proj", "o_proj")
-_LLAMA = Family((*_ATTENTION, "gate_proj", "up_proj", "down_proj"), ("q_proj", "v_proj"), layout="llama")
+_LLAMA = Family((*_ATTENTION, "gate_proj", "up_proj", "down_proj"), ("q_proj", "v_proj"), fused="llama")
 _GLM = Family((*_ATTENTION, "gate_up_proj", "down_proj"), ("q_proj", "v_proj"))
-_T5 = Family(("q", "k", "v", "o", "wi", "wi_0", "wi_1", "wo"), ("q", "v"), window_key=None, packs=False)
+_T5 = Family(("q", "k", "v", "o", "wi", "wi_0", "wi_1", "wo"), ("q", "v"), context_key=None, packs=False)
 
 FAMILIES = {
     "glm": _GLM,
     "glm4": _GLM,
-    "gpt2": Family(("c_attn", "c_proj", "c_fc"), ("c_attn",), "n_positions", layout="gpt2"),
+    "gpt2": Family(("c_attn", "c_proj", "c_fc"), ("c_attn",), "n_positions", fused="gpt2"),
     "gpt_neox": Family(("query_key_value", "dense", "dense_h_to_4h", "dense_4h_to_h"), ("query_key_value",)),
     "internlm3": _LLAMA,
     "llama": _LLAMA,
@@ -43,10 +43,10 @@ FAMILIES = {
     ),
     "t5": _T5,
 }
-OTHER = Family(layers=(), default_targets=(), window_key=None)  # all is found out as it loads
+OTHER = Family(layers=(), default_targets=(), context_key=None)  # all is found out as it loads
 
-_READERS = ("ForMaskedLM", "Classification", "ForQuestionAnswering")
-_USUAL_WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len")
+_NON_GENERATIVE = ("ForMaskedLM", "Classification", "ForQuestionAnswering")
+_USUAL_CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len")
 _USUAL_TARGETS = (("q_proj", "v_proj"), ("q", "v"), ("query_key_value",), ("qkv_proj",), ("c_attn",), ("in_proj",))
 
 
@@ -55,7 +55,7 @@ def family_of(config: Mapping[str, Any]) -> Family:
         raise BadInput("The model's weights are quantized: choose its 16- or 32-bit version, and set `quantization`.")
     if not (kind := native_config(config).get("model_type")):
         raise BadInput("The model's config.json has no `model_type`: choose a transformers model.")
-    if (classes := config.get("architectures")) and classes[0].endswith(_READERS):
+    if (classes := config.get("architectures")) and classes[0].endswith(_NON_GENERATIVE):
         raise BadInput(f"The model is a `{classes[0]}`, which writes no text: choose a causal language model or a T5.")
     if kind == "t5":  # which has one of two kinds of feed-forward layer
         lacks = ("wi",) if "gated" in config.get("feed_forward_proj", "") else ("wi_0", "wi_1")
@@ -64,25 +64,27 @@ def family_of(config: Mapping[str, Any]) -> Family:
 
 
 def context_length(config: Mapping[str, Any]) -> int:
-    """The most tokens in one sequence."""
+    """Return the most tokens that one sequence may have."""
     family, config = family_of(config), native_config(config)
-    if family.window_key and not config.get(family.window_key):
-        raise BadInput(f"The model's config.json has no `{family.window_key}`: add it.")
+    if family.context_key and not config.get(family.context_key):
+        raise BadInput(f"The model's config.json has no `{family.context_key}`: add it.")
     if family is not OTHER:
-        return int(config[family.window_key]) if family.window_key else NO_CONTEXT_LIMIT
+        return int(config[family.context_key]) if family.context_key else NO_CONTEXT_LIMIT
     config = config.get("text_config") or config
     rope = {**config, **(config.get("rope_parameters") or config.get("rope_scaling") or {})}
     # Past that length, one long sequence would change the positions of all that are computed beside it.
     short = ("original_max_position_embeddings",) if "long_factor" in rope else ()
-    return int(next((rope[key] for key in (*short, *_USUAL_WINDOW_KEYS) if (rope.get(key) or 0) > 0), NO_CONTEXT_LIMIT))
+    return int(
+        next((rope[key] for key in (*short, *_USUAL_CONTEXT_KEYS) if (rope.get(key) or 0) > 0), NO_CONTEXT_LIMIT)
+    )
 
 
-def bears_bfloat16(config: Mapping[str, Any]) -> bool:
-    """The small Pythias' attention scores are so large that it rounds their differences away."""
+def tolerates_bfloat16(config: Mapping[str, Any]) -> bool:
+    """The small Pythias' attention scores are so large that bfloat16 rounds their differences away."""
     return not (config.get("model_type") == "gpt_neox" and config["hidden_size"] <= 1024)
 
 
-def depth_key(config: Mapping[str, Any]) -> str:
+def num_layers_key(config: Mapping[str, Any]) -> str:
     key = next((key for key in ("num_hidden_layers", "n_layer", "num_layers") if key in config), None)
     if not key or config.get("is_encoder_decoder"):
         raise BadInput(
@@ -93,11 +95,11 @@ def depth_key(config: Mapping[str, Any]) -> str:
 
 def num_layers_of(config: Mapping[str, Any]) -> int:
     config = native_config(config)
-    return int(config[depth_key(config)])
+    return int(config[num_layers_key(config)])
 
 
 def kept_layers(config: Mapping[str, Any], wanted: int | Sequence[int]) -> list[int]:
-    """So many are spread evenly, from the first to the last."""
+    """List the layers that a student keeps. A count of them is spread evenly, from the first to the last."""
     depth = num_layers_of(config)
     if isinstance(wanted, int) and 0 < wanted <= depth:
         return [round(index * (depth - 1) / max(1, wanted - 1)) for index in range(wanted)]

@@ -14,7 +14,7 @@ from transformers.pytorch_utils import Conv1D
 from packtrain.config.sections import Precision
 from packtrain.distributed import hardware
 from packtrain.errors import BadInput, Failure, is_out_of_memory, loading
-from packtrain.models.hf.families import bears_bfloat16, family_of
+from packtrain.models.hf.families import family_of, tolerates_bfloat16
 
 LARGE_MODEL_BYTES = 2**26
 
@@ -22,27 +22,27 @@ _NEVER_CALLED = ("dt_proj",)  # Mamba reads its weight, so an adapter on it woul
 
 
 def load_model(folder: Path, **options: Any) -> Any:
-    """A language model, frozen and with dropout off."""
+    """Load a language model, frozen and with dropout off."""
     config = _config(folder)
-    model = load_pretrained(_kind(config), folder, config=config, **options)
+    model = load_pretrained(_auto_class(config), folder, config=config, **options)
     # A checkpoint's own settings would change what is sampled, and saving refuses many a published one.
     model.generation_config = hf.GenerationConfig()
     return model.requires_grad_(False).eval()
 
 
 def load_meta_model(folder: Path) -> Any:
-    """The model's layers, with no weights."""
+    """Build the model on the meta device, with no weights."""
     config = _config(folder)
     with loading(f"The model in {folder}"), torch.device("meta"):
-        return _kind(config).from_config(config, trust_remote_code=False)
+        return _auto_class(config).from_config(config, trust_remote_code=False)
 
 
 def precision_for(folder: Path, asked: Precision) -> Precision:
-    return "float32" if asked == "auto" and not bears_bfloat16(_config(folder).to_dict()) else asked
+    return "float32" if asked == "auto" and not tolerates_bfloat16(_config(folder).to_dict()) else asked
 
 
 def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
-    """`from_pretrained`, except that weights that are missing are an error and not made up at random."""
+    """Call `from_pretrained`, but refuse missing weights instead of initializing them at random."""
     hardware.avoid_cudnn_attention()
     options["ignore_mismatched_sizes"] = True  # transformers' own error names no weight
     with loading(f"The model in {folder}"):
@@ -59,7 +59,7 @@ def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
 
 
 def linear_layers(model: Any) -> dict[str, Any]:
-    """By path, without the head."""
+    """Map each linear layer's path to it, without the LM head."""
     head = model.get_output_embeddings()
     modules = model.named_modules()
     return {path: layer for path, layer in modules if isinstance(layer, nn.Linear | Conv1D) and layer is not head}
@@ -71,7 +71,7 @@ def layer_names(model: Any) -> list[str]:
 
 
 @contextmanager
-def room_for(folder: Path, cure: str) -> Iterator[None]:
+def explain_oom(folder: Path, advice: str) -> Iterator[None]:
     if sum(file.stat().st_size for file in folder.glob("*.safetensors")) > LARGE_MODEL_BYTES:
         gc.collect()  # a model's modules refer to each other, so only this frees one that is done with
     try:
@@ -79,7 +79,7 @@ def room_for(folder: Path, cure: str) -> Iterator[None]:
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        raise Failure(f"The model in {folder} does not fit in the device's memory: {cure}.") from None
+        raise Failure(f"The model in {folder} does not fit in the device's memory: {advice}.") from None
 
 
 def _config(folder: Path) -> Any:
@@ -97,7 +97,7 @@ def _config(folder: Path) -> Any:
     return config
 
 
-def _kind(config: Any) -> Any:
+def _auto_class(config: Any) -> Any:
     kind: Any = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
     if type(config) not in kind._model_mapping:
         raise BadInput(

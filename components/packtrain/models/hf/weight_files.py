@@ -12,9 +12,10 @@ from torch import Tensor
 from transformers.modeling_utils import str_to_torch_dtype
 
 SHARD_BYTES = 5 * 10**9
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".index.json")
 
 _SAFETENSORS, _PICKLED = "model.safetensors", "pytorch_model.bin"
-_FORMAT_NAMES = {dtype: name for name, dtype in str_to_torch_dtype.items()}
+_DTYPE_NAMES = {dtype: name for name, dtype in str_to_torch_dtype.items()}
 
 Readers = dict[str, Callable[[], Tensor]]
 
@@ -28,27 +29,29 @@ def file_readers(file: Path) -> Readers:
     if file.suffix == ".safetensors":
         with safe_open(file, "pt") as stored:
             return {key: partial(_read_safetensor, file, key) for key in stored.keys()}  # noqa: SIM118
-    tensors = _unpickle(file)
+    tensors = load_pickled(file)
     if not is_zipfile(file):  # the format from before torch 1.6 can only be read whole
         return {key: tensor.detach for key, tensor in tensors.items()}
     return {key: partial(_read_pickled, file, key) for key in tensors}
 
 
-def write_shards(folder: Path, outlines: Mapping[str, Tensor], tensors: Iterable[tuple[str, Tensor]]) -> None:
-    """`outlines` have the shapes and formats, so each tensor goes to its place at once. `save_file` needs them all."""
-    shards = _shards(outlines)
-    places = {key: place for name, shard in shards.items() for key, place in _begin(folder / name, shard).items()}
+def write_shards(folder: Path, metas: Mapping[str, Tensor], tensors: Iterable[tuple[str, Tensor]]) -> None:
+    """Write each tensor as it comes, given all shapes and dtypes in `metas`. `save_file` needs them all at once."""
+    shards = _shards(metas)
+    offsets = {
+        key: offset for name, shard in shards.items() for key, offset in _write_header(folder / name, shard).items()
+    }
     for key, tensor in tensors:
-        _write_at(*places[key], tensor)
+        _write_at(*offsets[key], tensor)
         del tensor  # before the next is made
     if len(shards) > 1:
-        files = {key: file.name for key, (file, _) in places.items()}
-        index = {"metadata": {"total_size": sum(item.nbytes for item in outlines.values())}, "weight_map": files}
+        files = {key: file.name for key, (file, _) in offsets.items()}
+        index = {"metadata": {"total_size": sum(item.nbytes for item in metas.values())}, "weight_map": files}
         (folder / f"{_SAFETENSORS}.index.json").write_text(json.dumps(index, indent=2, sort_keys=True))
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    """Those that transformers would choose."""
+    """List the files that transformers would choose."""
     names = (name + ending for name in (_SAFETENSORS, _PICKLED) for ending in ("", ".index.json"))
     first = next(folder / name for name in names if (folder / name).is_file())
     if first.suffix != ".json":
@@ -63,34 +66,34 @@ def _read_safetensor(file: Path, key: str) -> Tensor:
 
 
 def _read_pickled(file: Path, key: str) -> Tensor:
-    return _unpickle(file)[key].detach()
+    return load_pickled(file)[key].detach()
 
 
-def _unpickle(file: Path) -> dict[str, Tensor]:
+def load_pickled(file: Path) -> dict[str, Tensor]:
     return dict(torch.load(file, map_location="cpu", weights_only=True, mmap=is_zipfile(file)))
 
 
-def _shards(outlines: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
-    """By file name."""
+def _shards(metas: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    """Group the tensors by the name of their file."""
     shards: list[dict[str, Tensor]] = []
     room = 0
-    for key, outline in outlines.items():
-        if outline.nbytes > room or not shards:
+    for key, meta in metas.items():
+        if meta.nbytes > room or not shards:
             shards.append({})
             room = SHARD_BYTES
-        shards[-1][key] = outline
-        room -= outline.nbytes
+        shards[-1][key] = meta
+        room -= meta.nbytes
     if len(shards) == 1:
         return {_SAFETENSORS: shards[0]}
     return {f"model-{number:05}-of-{len(shards):05}.safetensors": shard for number, shard in enumerate(shards, 1)}
 
 
-def _begin(file: Path, outlines: Mapping[str, Tensor]) -> dict[str, tuple[Path, int]]:
+def _write_header(file: Path, metas: Mapping[str, Tensor]) -> dict[str, tuple[Path, int]]:
     """Write a safetensors header, and return where each tensor belongs."""
     entries, starts, end = {}, {}, 0
-    for key, outline in sorted(outlines.items(), key=lambda item: -item[1].itemsize):  # which keeps all aligned
-        starts[key], end = end, end + outline.nbytes
-        shape, dtype = list(outline.shape), _FORMAT_NAMES[outline.dtype]
+    for key, meta in sorted(metas.items(), key=lambda item: -item[1].itemsize):  # which keeps all aligned
+        starts[key], end = end, end + meta.nbytes
+        shape, dtype = list(meta.shape), _DTYPE_NAMES[meta.dtype]
         entries[key] = {"dtype": dtype, "shape": shape, "data_offsets": [starts[key], end]}
     header = json.dumps({"__metadata__": {"format": "pt"}, **entries}).encode()
     header += b" " * (-len(header) % 8)

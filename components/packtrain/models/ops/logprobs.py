@@ -1,4 +1,4 @@
-"""The log-probabilities of given tokens, without ever holding a whole row's logits."""
+"""The logprobs of target tokens, by a chunked LM head that never holds a whole micro-batch's logits."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,64 +9,62 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from packtrain.distributed import hardware
-from packtrain.models.ops.frozen_linear import Matrix
+from packtrain.models.ops.frozen_linear import FrozenLinear
 from packtrain.models.ops.fused_lora import Operation
 
 CPU_CHUNK_TOKENS = 256
-CPU_STRIP_TOKENS = 8  # of a chunk: their logits stay in a core's cache through all the passes over them
+CPU_TILE_TOKENS = 8  # of a chunk: their logits stay in a core's cache through all the passes over them
 GPU_CHUNK_TOKENS = 1024
 
 
-def logits(products: Tensor, temperature: float) -> Tensor:
-    """products: [tokens, vocabulary], from the head. Sampling and training both come through here."""
-    scores = products.float()
-    return scores if temperature == 1 else scores.div_(temperature)
+def apply_temperature(logits: Tensor, temperature: float) -> Tensor:
+    """Upcast and scale the logits, in place if they are float32. Sampling and training both come through here."""
+    return logits.float() if temperature == 1 else logits.float().div_(temperature)
 
 
-def chunk_size(hidden: Tensor) -> int:
-    return CPU_CHUNK_TOKENS if hardware.on_cpu(hidden) else GPU_CHUNK_TOKENS
+def chunk_size(hidden_states: Tensor) -> int:
+    return CPU_CHUNK_TOKENS if hardware.on_cpu(hidden_states) else GPU_CHUNK_TOKENS
 
 
-def target_logprobs(hidden: Tensor, head: Operation, targets: Tensor, temperature: float) -> Tensor:
-    """hidden: [tokens, width]; targets: [tokens]. Returns [tokens]."""
-    size = chunk_size(hidden)
-    chunks = zip(hidden.split(size), targets.split(size), strict=True)
-    recomputed = partial(checkpoint, _through_autograd, use_reentrant=False)
-    compute: Callable[..., Tensor] = _Chunk.apply if isinstance(head, Matrix) else recomputed
-    return torch.cat([compute(states, head, tokens, temperature) for states, tokens in chunks])
+def target_logprobs(hidden_states: Tensor, lm_head: Operation, targets: Tensor, temperature: float) -> Tensor:
+    """Map hidden states [tokens, hidden_size] and targets [tokens] to logprobs [tokens]."""
+    size = chunk_size(hidden_states)
+    chunks = zip(hidden_states.split(size), targets.split(size), strict=True)
+    checkpointed = partial(checkpoint, _unfused_logprobs, use_reentrant=False)
+    compute: Callable[..., Tensor] = _FusedLinearLogprobs.apply if isinstance(lm_head, FrozenLinear) else checkpointed
+    return torch.cat([compute(states, lm_head, tokens, temperature) for states, tokens in chunks])
 
 
-def _through_autograd(hidden: Tensor, head: Operation, targets: Tensor, temperature: float) -> Tensor:
-    """For a head that is learnt, or that is more than a product."""
-    return (head(hidden).float() / temperature).log_softmax(dim=1).gather(1, targets[:, None]).squeeze(1)
+def _unfused_logprobs(hidden_states: Tensor, lm_head: Operation, targets: Tensor, temperature: float) -> Tensor:
+    """Leave the gradient to autograd, for an LM head that is trained or that is more than a matmul."""
+    return (lm_head(hidden_states).float() / temperature).log_softmax(dim=1).gather(1, targets[:, None]).squeeze(1)
 
 
-def _normalise(products: Tensor, targets: Tensor, temperature: float, differentiating: bool) -> Tensor:
-    """The targets' log-probabilities. If `differentiating`, `products` becomes their softmax less the one-hot."""
-    scores = logits(products, temperature)
-    probabilities = scores.softmax(dim=1)
+def _selective_log_softmax(logits: Tensor, targets: Tensor, temperature: float, needs_grad: bool) -> Tensor:
+    """Return the targets' logprobs. If `needs_grad`, overwrite `logits` with their softmax less the one-hot."""
+    scaled = apply_temperature(logits, temperature)
+    probs = scaled.softmax(dim=1)
     # By way of the likeliest token, since a target's own probability may be too small for float32.
-    below_best = scores.gather(1, targets) - scores.amax(dim=1, keepdim=True)
-    chances = below_best + (probabilities.amax(dim=1, keepdim=True) / probabilities.sum(dim=1, keepdim=True)).log()
-    if differentiating:  # subtracted before the cast: in bfloat16 the difference would cancel badly
-        products.copy_(probabilities.scatter_(1, targets, chances.expm1()))
-    return chances
+    below_max = scaled.gather(1, targets) - scaled.amax(dim=1, keepdim=True)
+    logprobs = below_max + (probs.amax(dim=1, keepdim=True) / probs.sum(dim=1, keepdim=True)).log()
+    if needs_grad:  # subtracted before the cast: in bfloat16 the difference would cancel badly
+        logits.copy_(probs.scatter_(1, targets, logprobs.expm1()))
+    return logprobs
 
 
-class _Chunk(torch.autograd.Function):
-    """Works out each token's gradient while its logits are at hand, so they are neither kept nor redone."""
-
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, head: Matrix, targets: Tensor, temperature: float) -> Tensor:
-        products, differentiating = head(hidden), ctx.needs_input_grad[0]
-        size = CPU_STRIP_TOKENS if hardware.on_cpu(hidden) else len(hidden)
-        strips = zip(products.split(size), targets[:, None].split(size), strict=True)
-        chances = torch.cat([_normalise(strip, tokens, temperature, differentiating) for strip, tokens in strips])
-        if differentiating:
-            ctx.save_for_backward(head.transposed(products).float() / -temperature)
-        return chances.squeeze(1)
+class _FusedLinearLogprobs(torch.autograd.Function):
+    """Computes each token's gradient in the forward pass, so that its logits are neither kept nor recomputed."""
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        (gradient,) = ctx.saved_tensors
-        return upstream[0][:, None] * gradient, None, None, None
+    def forward(ctx: Any, hidden_states: Tensor, lm_head: FrozenLinear, targets: Tensor, temperature: float) -> Tensor:
+        logits = lm_head(hidden_states)
+        size = CPU_TILE_TOKENS if hardware.on_cpu(logits) else len(logits)
+        tiles = zip(logits.split(size), targets[:, None].split(size), strict=True)
+        logprobs = [_selective_log_softmax(*tile, temperature, ctx.needs_input_grad[0]) for tile in tiles]
+        if ctx.needs_input_grad[0]:
+            ctx.save_for_backward(lm_head.grad_input(logits).float() / -temperature)
+        return torch.cat(logprobs).squeeze(1)
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None, None]:
+        return grad_outputs[0][:, None] * ctx.saved_tensors[0], None, None, None

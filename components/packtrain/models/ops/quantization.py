@@ -1,70 +1,90 @@
-"""Frozen weights held in int8 or nf4 by bitsandbytes, and widened for each product.
+"""Frozen weights in int8 or nf4, which are dequantized for each matmul, or in FP8, which multiplies as it is.
 
-Only weights are quantized. LLM.int8() also quantizes activations, by outliers that it finds over a whole batch, so
-one example of a packed row would change another's result.
+int8 is weight-only. LLM.int8() also quantizes activations, by outliers that it finds over a whole batch, so one example
+of a packed micro-batch would change another's result. FP8 has a scale for each output channel and for each token.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import linear
 from transformers import BitsAndBytesConfig
 
 from packtrain.config.sections import Quantization
-from packtrain.models.hf.dims import shape_of
-from packtrain.models.ops import fp8
-from packtrain.models.ops.frozen_linear import OpaqueMatrix
+from packtrain.distributed import hardware
+from packtrain.models.hf.dims import shape_of, weight_of
+from packtrain.models.ops.frozen_linear import CustomLinear
+
+FP8 = torch.float8_e4m3fn
+FP8_ALIGNMENT = 16  # of both dimensions of a weight, for the GPU's kernel
 
 
-def quantizing(kind: Quantization, dtype: torch.dtype) -> BitsAndBytesConfig:
-    """For `from_pretrained`, which then never holds more than a few whole weights."""
+def bitsandbytes_config(kind: Quantization, dtype: torch.dtype) -> BitsAndBytesConfig:
     if kind == "int8":
         return BitsAndBytesConfig(load_in_8bit=True)
     return BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+
+
+def convert_to_fp8(model: Any, layers: Iterable[Any]) -> None:
+    """Quantize a model on the host one layer at a time, so that the device never holds it in 16 bits."""
+    for layer in layers:
+        weight = weight_of(layer)
+        if not any(size % FP8_ALIGNMENT for size in weight.shape):
+            quantized, scales = _quantize_fp8(weight.to(hardware.device()).contiguous())
+            layer.weight = nn.Parameter(quantized, requires_grad=False)
+            layer.register_buffer("scales", scales, persistent=False)
+    model.to(hardware.device()).is_quantized = True
 
 
 def is_quantized(layer: Any) -> bool:
     return bool(layer.weight.itemsize == 1)
 
 
-def take_over(layers: Sequence[Any]) -> None:
+def patch_quantized_layers(layers: Iterable[Any]) -> None:
     for layer in filter(is_quantized, layers):
-        layer.forward = QuantizedMatrix([layer])
+        layer.forward = QuantizedLinear([layer])
 
 
-def widened(layer: Any, dtype: torch.dtype) -> Tensor:
+def dequantize(layer: Any, dtype: torch.dtype) -> Any:
     weight = layer.weight
-    if weight.dtype == fp8.FORMAT:
-        return (weight.float() * layer.scales).to(dtype)  # type: ignore[no-any-return]
+    if weight.dtype == FP8:
+        return (weight.float() * layer.scales).to(dtype)
     if weight.dtype == torch.int8:  # in one pass, where bitsandbytes would go through a copy in float32
-        scaled: Tensor = weight.data * (weight.SCB / 127).to(dtype)[:, None]
-        return scaled
-    from bitsandbytes.functional import dequantize_4bit  # optional, and FP8 does without it
+        return weight.data * (weight.SCB / 127).to(dtype)[:, None]
+    from bitsandbytes.functional import dequantize_4bit
 
-    whole: Tensor = dequantize_4bit(weight.data, weight.quant_state)
-    return whole.to(dtype)
+    return dequantize_4bit(weight.data, weight.quant_state).to(dtype)
 
 
-def _multiply(layer: Any, inputs: Tensor) -> Tensor:
-    if layer.weight.dtype == fp8.FORMAT:
-        return fp8.multiply(layer, inputs)
-    return linear(inputs, widened(layer, inputs.dtype), layer.bias)
-
-
-class QuantizedMatrix(OpaqueMatrix):
-    """Layers that read the same input, side by side. No widened weight outlives its product."""
+class QuantizedLinear(CustomLinear):
+    """Fuses quantized layers that share an input. No dequantized weight outlives its matmul."""
 
     def __init__(self, layers: Sequence[Any]) -> None:
         self._layers = layers
 
-    def apply(self, inputs: Tensor) -> Tensor:
-        parts = [_multiply(layer, inputs) for layer in self._layers]
+    def forward(self, inputs: Tensor) -> Tensor:
+        parts = [_linear(layer, inputs) for layer in self._layers]
         return torch.cat(parts, dim=-1)  # also of one: autograd lets no view of a result be changed in place
 
-    def transposed(self, outputs: Tensor) -> Tensor:
-        parts = outputs.split([shape_of(layer)[0] for layer in self._layers], dim=-1)
-        first, *rest = (part @ widened(layer, part.dtype) for part, layer in zip(parts, self._layers, strict=True))
-        inputs: Tensor = sum(rest, first)
-        return inputs
+    def grad_input(self, grad_output: Tensor) -> Tensor:
+        parts = grad_output.split([shape_of(layer)[0] for layer in self._layers], dim=-1)
+        first, *rest = (part @ dequantize(layer, part.dtype) for part, layer in zip(parts, self._layers, strict=True))
+        total: Tensor = sum(rest, first)
+        return total
+
+
+def _linear(layer: Any, inputs: Tensor) -> Tensor:
+    if layer.weight.dtype != FP8:
+        return linear(inputs, dequantize(layer, inputs.dtype), layer.bias)
+    quantized, scales = _quantize_fp8(inputs.flatten(end_dim=-2))
+    one = scales.new_ones(())
+    products = torch._scaled_mm(quantized, layer.weight.T, one, one, out_dtype=torch.float32) * scales * layer.scales.T
+    outputs: Tensor = products.to(inputs.dtype).reshape(*inputs.shape[:-1], -1)
+    return outputs if layer.bias is None else outputs + layer.bias
+
+
+def _quantize_fp8(rows: Tensor) -> tuple[Tensor, Tensor]:
+    scales = rows.abs().amax(dim=1, keepdim=True).float().clamp(min=1e-12) / torch.finfo(FP8).max
+    return (rows / scales).to(FP8), scales

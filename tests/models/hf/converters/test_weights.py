@@ -54,7 +54,7 @@ def test_logits_are_the_makers(kind, changes, recorded, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_the_number_format_is_kept(dtype, tmp_path):
+def test_the_dtype_is_kept(dtype, tmp_path):
     folder = native_folder(save_checkpoint("baichuan2", tmp_path / "source", dtype), tmp_path)
     tensors = stored_tensors(folder)
     assert {tensor.dtype for tensor in tensors.values()} == {dtype}

@@ -4,9 +4,10 @@ import re
 from typing import Any
 
 from packtrain.errors import BadInput
-from packtrain.models.hf.converters.spec import QKV, Config, Kind, Layout, Prompting, Shipped, picked
+from packtrain.models.hf.converters import spec
+from packtrain.models.hf.converters.spec import QKV, Config, Converter, SourceFiles, TokenizerSpec, WeightMapping
 
-_LAYOUT = Layout(
+_WEIGHTS = WeightMapping(
     {
         "transformer.embedding.word_embeddings": "model.embed_tokens",
         "transformer.encoder.layers": "model.layers",
@@ -56,7 +57,7 @@ def _config(config: Config) -> dict[str, Any]:
     return {
         "model_type": "glm",
         "architectures": ["GlmForCausalLM"],
-        **picked(config, "hidden_size", "num_attention_heads"),
+        **spec.picked(config, "hidden_size", "num_attention_heads"),
         "vocab_size": config["padded_vocab_size"],
         "intermediate_size": config["ffn_hidden_size"],
         "num_hidden_layers": config["num_layers"],
@@ -67,7 +68,7 @@ def _config(config: Config) -> dict[str, Any]:
         "rms_norm_eps": config.get("layernorm_epsilon", 1e-5),
         "attention_bias": config.get("add_qkv_bias", False),
         "partial_rotary_factor": 0.5,
-        **_rotation(config),
+        **_rope(config),
         "eos_token_id": config.get("eos_token_id", 2),
     }
 
@@ -84,7 +85,7 @@ def _refuse_others(config: Config) -> None:
             raise BadInput(f"GLM has no place for this ChatGLM's `{name}`: choose a published ChatGLM2 or ChatGLM3.")
 
 
-def _rotation(config: Config) -> dict[str, Any]:
+def _rope(config: Config) -> dict[str, Any]:
     """`rope_ratio` divides the positions in ChatGLM2, and multiplies the base in ChatGLM3."""
     ratio = float(config.get("rope_ratio", 1))
     if _generation(config) == 2 and ratio != 1:
@@ -105,13 +106,13 @@ def _generation(config: Config) -> int:
     return int(found.pop())
 
 
-def _prompting(shipped: Shipped) -> Prompting:
-    if _generation(shipped.config) == 2:
-        return Prompting(appended=_APPENDED, markers=_START, start=_START, chat_template=_SECOND_CHAT)
-    base = Prompting(appended=_APPENDED + _ROLES, markers=_START + _ROLES, start=_START)
-    if "6b-base" in str(shipped.config.get("_name_or_path")).lower():
+def _tokenizer(source: SourceFiles) -> TokenizerSpec:
+    if _generation(source.config) == 2:
+        return TokenizerSpec(appended=_APPENDED, markers=_START, start=_START, chat_template=_SECOND_CHAT)
+    base = TokenizerSpec(appended=_APPENDED + _ROLES, markers=_START + _ROLES, start=_START)
+    if "6b-base" in str(source.config.get("_name_or_path")).lower():
         return base
     return base._replace(ends=["</s>", "<|user|>", "<|observation|>"], chat_template=_THIRD_CHAT)
 
 
-CHATGLM = Kind(_config, lambda _: _LAYOUT, _prompting)
+CHATGLM = Converter(_config, lambda _: _WEIGHTS, _tokenizer)

@@ -1,4 +1,4 @@
-"""A checkpoint's folder as a plain Hugging Face one."""
+"""Converts a checkpoint that needs its makers' code, or a PEFT adapter, to a plain Hugging Face folder."""
 
 import hashlib
 import json
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from packtrain.json_files import BASE_FOLDER, read_config
-from packtrain.models.hf.converters.registry import kind_of, native_config
-from packtrain.models.hf.converters.spec import Kind, Shipped
+from packtrain.models.hf.converters.registry import converter_for, native_config
+from packtrain.models.hf.converters.spec import Converter, SourceFiles
 from packtrain.models.hf.converters.tokenizer import build_tokenizer, tokenizer_config
 from packtrain.models.hf.converters.weights import write_weights
 
@@ -17,18 +17,16 @@ from packtrain.models.hf.converters.weights import write_weights
 def native_folder(folder: Path, scratch: Path, weights: bool = True) -> Path:
     """Give `folder` itself, or under `scratch` its conversion or, for an adapter, the merged model."""
     if (folder / BASE_FOLDER).is_dir():
-        from packtrain.models.export.merge_peft import (
-            merge_into_base,  # peft takes seconds, which others need not spend
-        )
+        from packtrain.models.export.merge_peft import merge_into_base  # peft takes seconds to import
 
         base = native_folder(folder / BASE_FOLDER, scratch, weights)
-        return _made_once(folder, scratch, weights, lambda draft: merge_into_base(folder, base, draft, weights))
-    if kind := kind_of(read_config(folder / "config.json")):
-        return _made_once(folder, scratch, weights, lambda draft: _convert(folder, draft, kind, weights))
+        return _cached(folder, scratch, weights, lambda draft: merge_into_base(folder, base, draft, weights))
+    if converter := converter_for(read_config(folder / "config.json")):
+        return _cached(folder, scratch, weights, lambda draft: _convert(folder, draft, converter, weights))
     return folder
 
 
-def _made_once(folder: Path, scratch: Path, weights: bool, write: Callable[[Path], None]) -> Path:
+def _cached(folder: Path, scratch: Path, weights: bool, write: Callable[[Path], None]) -> Path:
     output = scratch / f"native-{_stamp(folder, weights)}"
     if not output.exists():
         scratch.mkdir(parents=True, exist_ok=True)
@@ -36,44 +34,45 @@ def _made_once(folder: Path, scratch: Path, weights: bool, write: Callable[[Path
             draft = Path(private) / output.name
             draft.mkdir()
             write(draft)
-            _publish(draft, output)
+            _rename_unless_exists(draft, output)
     return output
 
 
-def _convert(folder: Path, output: Path, kind: Kind, weights: bool) -> None:
-    shipped = _shipped(folder)
-    config, prompting = native_config(shipped.config), kind.prompting(shipped)
-    tokenizer = build_tokenizer(folder, shipped, prompting, config["vocab_size"])
+def _convert(folder: Path, output: Path, converter: Converter, weights: bool) -> None:
+    source = _source_files(folder)
+    config = native_config(source.config)
+    spec = converter.tokenizer(source)
+    tokenizer = build_tokenizer(folder, source, spec, config["vocab_size"])
     tokenizer.save(str(output / "tokenizer.json"))
-    _write(output / "tokenizer_config.json", tokenizer_config(tokenizer, shipped, prompting))
+    _write(output / "tokenizer_config.json", tokenizer_config(tokenizer, source, spec))
     _write(output / "config.json", config)
-    declared = shipped.generation.get("eos_token_id") or []
-    ends = [*map(tokenizer.token_to_id, prompting.ends), *([declared] if isinstance(declared, int) else declared)]
+    declared = source.generation.get("eos_token_id") or []
+    ends = [*map(tokenizer.token_to_id, spec.ends), *([declared] if isinstance(declared, int) else declared)]
     _write(output / "generation_config.json", {"eos_token_id": list(dict.fromkeys(ends)), "pad_token_id": ends[0]})
     if weights:
-        write_weights(folder, output, kind.layout(shipped.config))
+        write_weights(folder, output, converter.weights(source.config))
 
 
-def _shipped(folder: Path) -> Shipped:
+def _source_files(folder: Path) -> SourceFiles:
     tokenizer = read_config(folder / "tokenizer_config.json")
     if (template := folder / "chat_template.jinja").exists():
         tokenizer["chat_template"] = template.read_text(encoding="utf-8")
     added = {number: {"content": text} for text, number in read_config(folder / "added_tokens.json").items()}
     added |= {int(number): token for number, token in tokenizer.get("added_tokens_decoder", {}).items()}
-    return Shipped(
+    return SourceFiles(
         read_config(folder / "config.json"), read_config(folder / "generation_config.json"), tokenizer, added
     )
 
 
 def _stamp(folder: Path, weights: bool) -> str:
-    """It changes with the folder's files, and reads none."""
+    """Hash the folder's file names, sizes and times, without reading any file."""
     files = sorted(
         (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir() if file.is_file()
     )
     return hashlib.sha256(repr((folder.resolve(), files, weights)).encode()).hexdigest()[:16]
 
 
-def _publish(draft: Path, output: Path) -> None:
+def _rename_unless_exists(draft: Path, output: Path) -> None:
     try:
         draft.rename(output)
     except OSError:

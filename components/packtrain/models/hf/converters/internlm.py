@@ -3,19 +3,10 @@
 from typing import Any
 
 from packtrain.errors import BadInput
-from packtrain.models.hf.converters.spec import (
-    QKV,
-    Config,
-    Kind,
-    Layout,
-    Prompting,
-    Shipped,
-    chatml,
-    llama,
-    llama_start,
-)
+from packtrain.models.hf.converters import spec
+from packtrain.models.hf.converters.spec import QKV, Config, Converter, SourceFiles, TokenizerSpec, WeightMapping
 
-_SECOND_LAYOUT = Layout(
+_SECOND_WEIGHTS = WeightMapping(
     {
         "tok_embeddings": "embed_tokens",
         "output": "lm_head",
@@ -39,16 +30,16 @@ _FIRST_CHAT = (
 
 
 def _first_config(config: Config) -> dict[str, Any]:
-    # Its "dynamic" rotation differs from the plain one only past the window.
+    # Its "dynamic" RoPE differs from the plain one only past the context length.
     base = (config.get("rotary") or {}).get("base", 10000)
-    return llama(config) | {"attention_bias": config.get("bias", True), "rope_theta": float(base)}
+    return spec.llama(config) | {"attention_bias": config.get("bias", True), "rope_theta": float(base)}
 
 
 def _second_config(config: Config) -> dict[str, Any]:
     if "InternLM2ForRewardModel" in (config.get("architectures") or ()):
         raise BadInput("InternLM2's reward models have a head that Llama lacks: choose one of its language models.")
     rope = config.get("rope_parameters") or {}  # if transformers 5 saved it
-    return llama(config) | {
+    return spec.llama(config) | {
         "num_key_value_heads": config.get("num_key_value_heads") or config["num_attention_heads"],
         "attention_bias": config.get("bias", True),
         "rope_theta": float(config.get("rope_theta") or rope.get("rope_theta", 10000)),
@@ -65,18 +56,20 @@ def _rope_scaling(scaling: Config) -> dict[str, Any] | None:
     return {"type": name, "factor": float(scaling["factor"])}
 
 
-def _first_prompting(shipped: Shipped) -> Prompting:
+def _first_tokenizer(source: SourceFiles) -> TokenizerSpec:
     """No file tells a base checkpoint from a chat one, and the makers' code can chat with either."""
-    return Prompting(markers=["<eoa>"], start=llama_start(shipped), ends=["</s>", "<eoa>"], chat_template=_FIRST_CHAT)
+    return TokenizerSpec(
+        markers=["<eoa>"], start=spec.llama_start(source), ends=["</s>", "<eoa>"], chat_template=_FIRST_CHAT
+    )
 
 
-def _second_prompting(shipped: Shipped) -> Prompting:
+def _second_tokenizer(source: SourceFiles) -> TokenizerSpec:
     """A chat checkpoint gives ChatML's names to spare tokens of the vocabulary."""
-    base = Prompting(start=llama_start(shipped), keeps_own_template=True)
-    if all(token["content"] != "<|im_end|>" for token in shipped.added_tokens.values()):
+    base = TokenizerSpec(start=spec.llama_start(source), keeps_own_template=True)
+    if all(token["content"] != "<|im_end|>" for token in source.added_tokens.values()):
         return base
-    return base._replace(ends=["</s>", "<|im_end|>"], chat_template=chatml("<s>"))
+    return base._replace(ends=["</s>", "<|im_end|>"], chat_template=spec.chatml("<s>"))
 
 
-INTERNLM = Kind(_first_config, lambda _: Layout(), _first_prompting)
-INTERNLM2 = Kind(_second_config, lambda _: _SECOND_LAYOUT, _second_prompting)
+INTERNLM = Converter(_first_config, lambda _: WeightMapping(), _first_tokenizer)
+INTERNLM2 = Converter(_second_config, lambda _: _SECOND_WEIGHTS, _second_tokenizer)

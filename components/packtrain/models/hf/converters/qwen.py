@@ -3,9 +3,10 @@
 from typing import Any
 
 from packtrain.errors import BadInput
-from packtrain.models.hf.converters.spec import QKV, Config, Kind, Layout, Prompting, Shipped, chatml, picked
+from packtrain.models.hf.converters import spec
+from packtrain.models.hf.converters.spec import QKV, Config, Converter, SourceFiles, TokenizerSpec, WeightMapping
 
-_LAYOUT = Layout(
+_WEIGHTS = WeightMapping(
     {
         "transformer.wte": "model.embed_tokens",
         "transformer.h": "model.layers",
@@ -20,7 +21,7 @@ _LAYOUT = Layout(
     }
 )
 _SPECIAL = ("<|endoftext|>", "<|im_start|>", "<|im_end|>", *(f"<|extra_{number}|>" for number in range(205)))
-_CHAT = chatml(
+_CHAT = spec.chatml(
     "{% if messages[0]['role'] != 'system' %}"
     "{{ '<|im_start|>system\\nYou are a helpful assistant.<|im_end|>\\n' }}{% endif %}"
 )
@@ -36,7 +37,7 @@ def _config(config: Config) -> dict[str, Any]:
     return {
         "model_type": "qwen2",
         "architectures": ["Qwen2ForCausalLM"],
-        **picked(config, "vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads"),
+        **spec.picked(config, "vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads"),
         "num_key_value_heads": config["num_attention_heads"],
         "intermediate_size": config["intermediate_size"] // 2,
         "max_position_embeddings": config["seq_length" if stretches else "max_position_embeddings"],
@@ -47,13 +48,13 @@ def _config(config: Config) -> dict[str, Any]:
     }
 
 
-def _prompting(shipped: Shipped) -> Prompting:
-    if shipped.tokenizer.get("extra_vocab_file"):
+def _tokenizer(source: SourceFiles) -> TokenizerSpec:
+    if source.tokenizer.get("extra_vocab_file"):
         raise BadInput("This Qwen's vocabulary is extended by `extra_vocab_file`: choose one with only qwen.tiktoken.")
-    base = Prompting("qwen.tiktoken", appended=_SPECIAL, markers=_SPECIAL, ends=["<|endoftext|>"])
-    if shipped.generation.get("chat_format") != "chatml":
+    base = TokenizerSpec("qwen.tiktoken", appended=_SPECIAL, markers=_SPECIAL, ends=["<|endoftext|>"])
+    if source.generation.get("chat_format") != "chatml":
         return base
     return base._replace(ends=["<|endoftext|>", "<|im_end|>", "<|im_start|>"], chat_template=_CHAT)
 
 
-QWEN = Kind(_config, lambda _: _LAYOUT, _prompting)
+QWEN = Converter(_config, lambda _: _WEIGHTS, _tokenizer)

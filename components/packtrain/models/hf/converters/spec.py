@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 Config = Mapping[str, Any]
 
 
-class Shipped(NamedTuple):
-    """The JSON files of a checkpoint. One that it lacks is empty."""
+class SourceFiles(NamedTuple):
+    """Holds the JSON files of a checkpoint. One that it lacks is empty."""
 
     config: Config
     generation: Config
@@ -15,16 +15,16 @@ class Shipped(NamedTuple):
     added_tokens: Mapping[int, Config]  # by id
 
 
-class Layout(NamedTuple):
-    """How its tensors differ from the native family's."""
+class WeightMapping(NamedTuple):
+    """Says how a checkpoint's tensors differ from the native family's."""
 
     renamed: Mapping[str, str] = {}  # a dotted part of the makers' names → the native one; the fused layer is QKV
     interleaved: bool = False  # QKV's rows go by key-value head, and not all queries first
-    unit_head: bool = False  # the makers' code scales each row of the head to length 1
+    norm_head: bool = False  # NormHead: the makers' code scales each row of the LM head to length 1
 
 
-class Prompting(NamedTuple):
-    """What the makers' code does around its vocabulary file. A token is given by its text, or by its id."""
+class TokenizerSpec(NamedTuple):
+    """Says what the makers' code does around its vocabulary file. A token is given by its text, or by its id."""
 
     vocabulary_file: str = "tokenizer.model"
     appended: Sequence[str] = ()  # these take the ids after the file's last
@@ -35,10 +35,10 @@ class Prompting(NamedTuple):
     keeps_own_template: bool = False  # if the checkpoint has one
 
 
-class Kind(NamedTuple):
+class Converter(NamedTuple):
     config: Callable[[Config], dict[str, Any]]
-    layout: Callable[[Config], Layout]
-    prompting: Callable[[Shipped], Prompting]
+    weights: Callable[[Config], WeightMapping]
+    tokenizer: Callable[[SourceFiles], TokenizerSpec]
 
 
 QKV = "self_attn.qkv"
@@ -49,7 +49,7 @@ def picked(config: Config, *names: str) -> dict[str, Any]:
 
 
 def llama(config: Config) -> dict[str, Any]:
-    """The settings that Baichuan and InternLM name as Llama does."""
+    """Translate the settings that Baichuan and InternLM name as Llama does."""
     return {
         "model_type": "llama",
         "architectures": ["LlamaForCausalLM"],
@@ -64,8 +64,8 @@ def llama(config: Config) -> dict[str, Any]:
     }
 
 
-def llama_start(shipped: Shipped) -> list[str]:
-    return ["<s>"] if shipped.tokenizer.get("add_bos_token", True) else []
+def llama_start(source: SourceFiles) -> list[str]:
+    return ["<s>"] if source.tokenizer.get("add_bos_token", True) else []
 
 
 def chatml(opening: str) -> str:
