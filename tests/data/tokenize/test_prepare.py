@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from packtrain.config.recipe import Source
 from packtrain.data.dataset import Examples, read_text_pairs
+from packtrain.data.formats import text as text_format
 from packtrain.data.mixture import Mixture
 from packtrain.data.splits import is_held_out
 from packtrain.data.tokenize import prepare as preparation
@@ -139,9 +140,9 @@ def test_rows_learn_every_token_but_the_first_once(length, max_length):
 def test_passages_are_the_whole_text_however_it_arrives(text, repeats, size):
     text *= repeats
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "BLOCK", 16)
-        found = list(text.passages(text[at : at + size] for at in range(0, len(text), size)))
-        assert found == list(text.passages([text]))
+        patch.setattr(text_format, "BLOCK", 16)
+        found = list(text_format.passages(text[at : at + size] for at in range(0, len(text), size)))
+        assert found == list(text_format.passages([text]))
     assert "".join(passage.text for passage in found) == text.strip()
     assert [passage.last for passage in found] == [False] * (len(found) - 1) + [True]
 
@@ -151,7 +152,7 @@ def test_a_real_book_loses_no_token(assets, tmp_path, make):
     file, template = assets / "data/books/pride_and_prejudice.1342-0.txt", Template(make(), "plain")
     text = file.read_text("utf-8-sig").strip()
     expected = [*make()(text, add_special_tokens=False).input_ids, template.tokenizer.eos_token_id]
-    passages = list(text.passages([text]))
+    passages = list(text_format.passages([text]))
     assert [token for it in passages for token in template.passage_ids(it.lead, it.text, it.last)[1:]] == expected
     assert 0.04 < sum(len(it.text) for it in passages if is_held_out(it.key)) / len(text) < 0.16
     prepare(file, tmp_path, 128, template)
