@@ -32,7 +32,7 @@ class Source(Config):
     use: tuple[Use, ...] | None = key(None, min_length=1)
     """The [stages that it feeds](../data.md#splits), or `evaluate` alone. `null` is all that it can."""
     format: str | None = None
-    """Its [layout](../formats.md). `null` is recognised from the fields."""
+    """Its [format](../formats.md). `null` is detected from the fields."""
     columns: dict[str, str | None] | tuple[str, ...] | None = None
     """[Role → field](../formats.md#fields), or as a list the header that a table lacks."""
     group: str | None = key(None, min_length=1)
