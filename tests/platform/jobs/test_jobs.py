@@ -219,7 +219,7 @@ def test_it_says_what_the_pods_wait_for_and_stopping_the_run_leaves_nothing(new_
     step = run.start()
     step.says("is pending: 0/3 nodes are available")
     step.says("The Job cannot create a pod: exceeded quota: team")
-    eventually(lambda: RunStatus(run.plan.folder).status("sft").progress.startswith("waiting. "))
+    eventually(lambda: (RunStatus(run.plan.folder).status("sft").progress or "").startswith("waiting. "))
     run.change_workflow(shutdown="Stop")
     step.signal(signal.SIGTERM)
     step.ends(143)
