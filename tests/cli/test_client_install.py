@@ -9,9 +9,11 @@ import tomllib
 from importlib import metadata
 from pathlib import Path
 
+import pyarrow
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from pyarrow import parquet
 
 from packtrain.store.location import Location
 from tests.platform.kubeflow.kfp_server import KfpServer, Schema
@@ -77,10 +79,11 @@ def test_help_and_the_python_components(client):
 def test_compile_stages_local_data_whatever_extras_the_recipe_needs(client, target, bucket, demo_data, tmp_path):
     (tmp_path / "Posts.xml").write_text(POSTS)
     (tmp_path / "array.json").write_text('[{"prompt": "Why?", "chosen": "Because.", "rejected": "No."}]')
-    data = ("--data", demo_data / "pairs.jsonl", "--data", "Posts.xml", "--data", "array.json")
+    data = ("--data", demo_data / "pairs.jsonl", "--data", "Posts.xml", "--data", "array.json", "--data", "a.parquet")
+    parquet.write_table(pyarrow.table({"prompt": ["Why?"], "completion": ["So."]}), tmp_path / "a.parquet")
     extras = ("--set", "trackers=wandb", "--set", "quantization=nf4")
     client("compile", "--target", target, *data, *extras, "--store", bucket, "-o", "out.yaml")
-    assert {file.name for file in Location.of(bucket).walk()} == {"pairs.jsonl", "Posts.xml", "array.json"}
+    assert {file.name for file in Location.of(bucket).walk()} == {"pairs.jsonl", "Posts.xml", "array.json", "a.parquet"}
     assert f"{bucket}/uploads" in (tmp_path / "out.yaml").read_text()
 
 
@@ -116,6 +119,10 @@ def test_the_registry_and_prune(client, tmp_path):
     assert models("rollback")["version"] == 2
     assert (Path(models("pull")["path"]) / "model.safetensors").is_file()
     assert json.loads(client("prune", "--json").stdout)["status"] == "succeeded"
+
+    for weights in tmp_path.glob("packtrain-store/artifacts/merge-*/*/*/model.safetensors"):
+        weights.unlink()
+    assert "needs torch from the full install" in client("models", "pull", "help-desk", "-o", "again", status=2).stderr
 
 
 @pytest.mark.parametrize(

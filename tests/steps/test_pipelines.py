@@ -73,13 +73,15 @@ def test_kto_and_its_judge_learn_from_thumbs_and_it_is_promoted(run, demo_data, 
     assert runs.decision(summary)["promoted"]
     assert all(summary["steps"][step]["metrics"]["accuracy"] > 0.9 for step in ("kto", "judge"))
     report = Path(summary["report"]).read_text()
-    assert "KTO loss" in report and report.count("<td>480 thumbs</td>") == 2 and "kto, thumbs" in report
+    assert "KTO loss" in report and "kto, thumbs" in report
+    assert all(f"<td>{summary['steps'][step]['metrics']['thumbs']} thumbs</td>" in report for step in ("kto", "judge"))
 
 
 def test_thumbs_of_one_kind_are_refused_and_pipelines_that_need_pairs_name_kto(run, demo_data, tmp_path):
-    only_up = run("pipeline=kto", as_thumbs(demo_data, tmp_path / "up.jsonl", keep=bool))
+    short = "evaluate.max_new_tokens=24"
+    only_up = run("pipeline=kto", short, as_thumbs(demo_data, tmp_path / "up.jsonl", keep=bool))
     assert "`kto` is left with no thumbs down to train on" in only_up["error"]
-    assert "set `pipeline: kto`" in run("pipeline=dpo", as_thumbs(demo_data, tmp_path / "thumbs.jsonl"))["error"]
+    assert "set `pipeline: kto`" in run("pipeline=dpo", short, as_thumbs(demo_data, tmp_path / "thumbs.jsonl"))["error"]
 
 
 @pytest.mark.parametrize("advantage", ["gae", "group"])

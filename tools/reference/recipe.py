@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin
 
 from packtrain.config.recipe import SECTIONS, Recipe, Source
+from packtrain.config.sections import FitConfig
 from packtrain.data.formats import FORMATS
 from packtrain.plan.graph import STEPS
 from tools.reference.markdown import code, page, table
@@ -20,6 +21,9 @@ def recipe_page() -> str:
         _keys(Recipe()),
         "## A source",
         _keys(Source(uri="")),
+        "## Keys of every training section",
+        f"{', '.join(code(name) for name in SECTIONS if issubclass(SECTIONS[name], FitConfig))} all have these.",
+        _keys(FitConfig()),
         *(f"## {name}\n\n{_keys(SECTIONS[name](), f'{name}.')}" for name in ("lora", *STEPS) if name in SECTIONS),
     )
 
@@ -27,7 +31,8 @@ def recipe_page() -> str:
 def _keys(defaults: Any, prefix: str = "") -> str:
     meanings, rows = _meanings(type(defaults)), []
     for field in fields(defaults):
-        if not is_dataclass(default := getattr(defaults, field.name)):
+        is_shared = prefix and field in fields(FitConfig)
+        if not is_dataclass(default := getattr(defaults, field.name)) and not is_shared:
             values = [each.name for each in FORMATS] if field.name == "format" else _choices(field.type)
             choices = ", ".join(map(code, values))
             meaning = f"{meanings[field.name]} Values: {choices}." if choices else meanings[field.name]

@@ -5,6 +5,7 @@ A merge is deterministic, and a version's adapters and base model are kept, so t
 
 import tempfile
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from packtrain.config.step_spec import Artifact, Step
@@ -58,7 +59,10 @@ def _rebuild(origin: Origin, artifacts: Artifacts, scratch: Path) -> None:
 
 def merge_again(plan: Plan, step: Step) -> None:
     """Run a merge step unless its model is stored. It gets a copy of the plan, since the store may have moved."""
-    if not reuse(plan, step.name):
-        with tempfile.TemporaryDirectory(prefix="packtrain-") as folder:
-            Path(folder, PLAN_FILE).write_bytes(plan.encode())
-            run_step(step.name, folder)
+    if reuse(plan, step.name):
+        return
+    if not find_spec("torch"):  # the client alone
+        raise ModuleNotFoundError(name="torch")
+    with tempfile.TemporaryDirectory(prefix="packtrain-") as folder:
+        Path(folder, PLAN_FILE).write_bytes(plan.encode())
+        run_step(step.name, folder)

@@ -4,6 +4,7 @@ import hashlib
 import shlex
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -62,7 +63,10 @@ class Staging:
             return source
         files = find_files(source.uri, source.split, source.subset)
         for file in files:
-            make_reader(file, source)
+            with suppress(
+                ModuleNotFoundError
+            ):  # the client alone cannot read Parquet or 7z, which `plan` checks anyway
+                make_reader(file, source)
         if files[0].archive:
             inside, _, archive = source.uri.rpartition("::")
             whole = Location.of(archive)
