@@ -158,8 +158,8 @@ def test_copies_and_limits_do_not_depend_on_the_batch(causal_model):
     def drawn(settings, **options):
         return [sample.ids for sample in generate(policy, prompts, settings, [], [0], **options)]
 
-    answers = drawn(settings, copies=3, batch_size=1000)
-    assert answers == drawn(settings, copies=3, batch_size=1) == drawn(settings, copies=3, batch_size=7)
+    answers = drawn(settings, num_samples=3, batch_size=1000)
+    assert answers == drawn(settings, num_samples=3, batch_size=1) == drawn(settings, num_samples=3, batch_size=7)
     lengths = [len(ids) for ids in answers]
     assert lengths[::3] == lengths[1::3] and {3, 6} <= set(lengths) <= {3, 4, 5, 6} and answers[::3] != answers[1::3]
     unlimited = drawn(replace(settings, min_new_tokens=None))

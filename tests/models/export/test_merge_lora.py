@@ -5,13 +5,13 @@ from contextlib import nullcontext
 import pytest
 import torch
 import transformers as hf
-from peft.tuners import lora
 from safetensors.torch import load_file, save_file
 
 from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.errors import BadInput, Failure
 from packtrain.models import full_finetune
 from packtrain.models.backbone import Backbone
+from packtrain.models.export import merge_lora
 from packtrain.models.export.merge_lora import (
     check_logits,
     merge,
@@ -129,8 +129,8 @@ def test_another_models_trained_weights_are_refused(llama, random_models, tmp_pa
 
 
 def test_a_fold_that_is_a_little_off_is_refused_before_anything_is_written(tmp_path, monkeypatch):
-    base, right = tiny.save_model("llama", tmp_path / "base", torch.bfloat16), lora.Linear.get_delta_weight
-    monkeypatch.setattr(lora.Linear, "get_delta_weight", lambda *arguments: 1.01 * right(*arguments))
+    base = tiny.save_model("llama", tmp_path / "base", torch.bfloat16)
+    monkeypatch.setattr(merge_lora, "reproducible_matmul", lambda left, right: 1.01 * reproducible_matmul(left, right))
     with pytest.raises(Failure, match=r"rounding to torch\.float32 explains only"):
         merged(base, tmp_path)
     assert not (tmp_path / "merged").exists()
@@ -211,7 +211,7 @@ def test_a_lost_adapter_is_noticed_though_rounding_would_hide_it(tmp_path, monke
     policy.save(tmp_path / "adapter")
     merge(base, tmp_path / "adapter", tmp_path / "merged", PROBE)
     check_logits(plain.load(base), PROBE, logits(plain.load(base, tmp_path / "adapter")), torch.bfloat16)
-    monkeypatch.setattr(lora.Linear, "get_delta_weight", lambda layer, _: torch.zeros(layer.weight.shape))
+    monkeypatch.setattr(merge_lora, "reproducible_matmul", lambda left, right: torch.zeros_like(left @ right))
     with pytest.raises(Failure, match="explains only"):
         merge(base, tmp_path / "adapter", tmp_path / "lost", PROBE)
 
