@@ -49,7 +49,7 @@ def test_numbers_come_in_any_sequence(write, given):
         (RETURNS("answers"), r"\(an item is not one number\)"),
         (RETURNS("sys.exit(0)"), "raised RuntimeError"),
         ("raise SystemExit(2)", "it exits"),
-        ("def score(answers): pass", r"too many positional arguments\): mend it"),
+        ("def score(answers): pass", r"too many positional arguments\): fix it"),
         ("import absent", "put that module in the working directory"),
     ],
 )

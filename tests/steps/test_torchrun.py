@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 from packtrain.plan.graph import steps_of
 from packtrain.plan.schema import Plan
-from packtrain.runtime.execute import figures, make
+from packtrain.runtime.execute import make, numeric_metrics
 from packtrain.runtime.worker import TorchrunGroup
 from packtrain.store.location import Location
 from tests import plain, runs
@@ -42,7 +42,7 @@ def test_a_whole_run_on_two_nodes_learns_as_one_process_does(tiny_recipe, undist
         summary = runs.run(tiny_recipe, bucket, before=make_it_on_ranks)
     assert runs.decision(summary)["promoted"] and list(results) == on_gpus
     for step, result in results.items():
-        alone = figures(undisturbed["steps"][step]["metrics"])
+        alone = numeric_metrics(undisturbed["steps"][step]["metrics"])
         expected = {key: value for key, value in alone.items() if "second" not in key}
         assert {key: result.metrics[key] for key in expected} == pytest.approx(expected, rel=0.01, abs=1e-4)
     assert results["ppo"].metrics["reward_after"] > results["ppo"].metrics["reward_before"]

@@ -80,12 +80,12 @@ def explain(error: ValidationError, subject: str, known_keys: Iterable[str]) -> 
         return f"`{key}` {problem['ctx']['error']}."
     if problem["type"] in ("dataclass_type", "model_type", "dict_type"):
         return f"`{key}` should be a mapping of keys to values."
-    cure = {
+    fix = {
         "string_pattern_mismatch": "use up to 63 letters, digits, dots, dashes and underscores",
     }.get(problem["type"], re.sub(r"^\w+", "it", problem["msg"]))
     if problem["loc"][-1] == "int":
-        cure = "give a whole number, or a list as in [0, 2]"
-    return f"`{key}` cannot be {problem['input']!r}: {cure}."
+        fix = "give a whole number, or a list as in [0, 2]"
+    return f"`{key}` cannot be {problem['input']!r}: {fix}."
 
 
 def listed(value: Any) -> list[Any]:

@@ -1,1 +1,1 @@
-"""A candidate against its baseline: the figures, the gate and the report."""
+"""A candidate against its baseline: the metrics, the gate and the report."""

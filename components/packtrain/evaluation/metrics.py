@@ -1,4 +1,4 @@
-"""Two models' answers to the same prompts, and the figures that the gate reads."""
+"""Two models' answers to the same prompts, and the metrics that the gate reads."""
 
 import math
 import re

@@ -37,7 +37,7 @@ def _count_rows(summary: Summary, plan: PlanHeader, latest: Latest) -> int | Non
     if PREPARE.name not in summary.steps:
         return None
     rows: int = summary.steps[PREPARE.name].metrics["rows"]
-    if summary.status == "succeeded" and plan.is_whole and plan.fingerprints.keys() <= summary.steps.keys():
+    if summary.status == "succeeded" and plan.is_complete and plan.fingerprints.keys() <= summary.steps.keys():
         latest.note_finish(plan.run, rows)
     return rows - latest.rows_before(plan.run)
 
@@ -86,7 +86,7 @@ def what_serves(registry: Registry | None) -> dict[str, object]:
 
 
 def describe_move(name: str, entry: Entry, state: RegistryState) -> str:
-    gate = state.versions[entry.version].figures
+    gate = state.versions[entry.version].gate_metrics
     overruled = entry.action == "promote" and gate and not gate["passed"]
     warning = f" The gate did not pass it. {gate['reason']}" if overruled else ""
     return f"{name} {_MOVES[entry.action]} version {entry.version}.{warning}"

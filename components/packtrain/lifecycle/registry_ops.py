@@ -20,7 +20,7 @@ def import_model(registry: Registry, model: PinnedModel, forget_judge: bool) -> 
         current = state.current
         number = state.next_number
         if current and current.model.checksum == copy.checksum and not forget_judge:
-            verify(current, artifacts)  # which mends it from the new copy
+            verify(current, artifacts)  # which repairs it from the new copy
             return None
         # Without a judge, the next run would answer to its own data alone.
         origin = Origin(base=model, judge=current.origin.judge if current and not forget_judge else None)
@@ -45,10 +45,10 @@ def promote(registry: Registry, number: int | None, run: str | None, force: bool
         if known and state.has_served(known):
             verify(known, artifacts)
             return Entry(action="promote", version=known.version)
-        if plan and not run and not candidate.figures["passed"]:  # or habit would promote a bad week's model
+        if plan and not run and not candidate.gate_metrics["passed"]:  # or habit would promote a bad week's model
             raise BadInput(
                 f"The gate did not pass the last run's model: to overrule it, give `--run {plan.run}`. "
-                + candidate.figures["reason"]
+                + candidate.gate_metrics["reason"]
             )
         if state.has_stale_baseline(candidate) and not force:
             raise BadInput(
@@ -125,7 +125,7 @@ def _plan_of(registry: Registry, run: str | None) -> PlanHeader:
 
 
 def _candidate(plan: PlanHeader) -> Candidate:
-    if plan.is_whole and not plan.runs(EVALUATE):
+    if plan.is_complete and not plan.runs(EVALUATE):
         raise BadInput(f"The run {plan.run} is of a pipeline which has no gate: use `packtrain models import`.")
     evaluation = plan.artifact(EVALUATE.name)
     artifacts = plan.artifacts

@@ -108,7 +108,7 @@ def _kept_plans(store: Location, keep: Keep, written: Mapping[Home | str, dateti
         if idle.total_seconds() < keep.days * 86_400 or (status is None and idle < ABANDONED_AFTER):
             kept.append(plan)
         last[plan.name, "run"] = plan
-        if status == "succeeded" and plan.is_whole:
+        if status == "succeeded" and plan.is_complete:
             last[plan.name, "success"] = plan
     return [*kept, *last.values()]
 

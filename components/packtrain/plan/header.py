@@ -63,7 +63,7 @@ class DataFile(BaseModel):
 
 class PlanHeader(StoredRun):
     name: str
-    is_whole: bool  # it runs its pipeline to the end
+    is_complete: bool  # it runs its pipeline to the end
     models: list[PinnedModel]  # the base model first
     data: list[DataFile]
 
@@ -75,7 +75,7 @@ class PlanHeader(StoredRun):
         last_step = {"sft": "merge-sft", "distill": "merge-distill"}.get(stored["recipe"]["pipeline"], "promote")
         return stored | {
             "name": stored["recipe"]["name"],
-            "is_whole": last_step in stored["fingerprints"],
+            "is_complete": last_step in stored["fingerprints"],
             "models": [stored["model"], *pins_of_format_1(stored).values()],
         }
 

@@ -79,7 +79,7 @@ class Plan(StoredRun):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         return self.steps == steps_for(self.recipe)
 
     @property

@@ -64,10 +64,10 @@ def check_plan(plan: Plan) -> None:
     for stage, step in plan.stages_of(plan.steps).items():
         if uses.isdisjoint(FED_BY[stage]):
             unit = unit_of(stage, plan.feedback)
-            cure = f"add one that has {unit}, with no `use` or `use: [{step.name}]`"
+            fix = f"add one that has {unit}, with no `use` or `use: [{step.name}]`"
             if unit == "prompts" and not all(get_format(file.format).has_prompts for file in plan.data):
-                cure += ", and with `format: prompts` if it has one on each line"
-            raise BadInput(f"No source feeds `{step.name}`: {cure}.")
+                fix += ", and with `format: prompts` if it has one on each line"
+            raise BadInput(f"No source feeds `{step.name}`: {fix}.")
     check_models(plan)
     check_extras(plan)
     if plan.baseline and EVALUATE in plan.steps and not is_available(plan.baseline, plan.artifacts):
@@ -83,11 +83,11 @@ def check_splits(plan: Plan, sizes: Mapping[str, int], dropped: Collection[str] 
             for kind in (kind for kind, name in wanted.items() if not sizes.get(name)):
                 lacking = f"held-out {kind}" if held_out else f"{kind} to train on"
                 raise BadInput(
-                    f"`{step.name}` is left with no {lacking}: {', or '.join(_cures(plan, split, dropped))}."
+                    f"`{step.name}` is left with no {lacking}: {', or '.join(_fixes(plan, split, dropped))}."
                 )
 
 
-def _cures(plan: Plan, split: Split, dropped: Collection[str]) -> Iterator[str]:
+def _fixes(plan: Plan, split: Split, dropped: Collection[str]) -> Iterator[str]:
     """Suggest how to fill an empty split, the likeliest way first."""
     unit = unit_of(split.stage, plan.feedback)
     if not split.held_out and any("also held out" in reason for reason in dropped):

@@ -70,7 +70,7 @@ class RewardFunction:
             return _scores(given, len(answers))
         except ValueError as fault:
             raise BadInput(
-                f"`{self._path}` did not return a finite number for each of {len(answers)} answers ({fault}): mend it."
+                f"`{self._path}` did not return a finite number for each of {len(answers)} answers ({fault}): fix it."
             ) from None
 
     def _failure(self, error: Exception) -> Failure:
@@ -79,8 +79,8 @@ class RewardFunction:
         raised = f"`{self._path}` raised {type(error).__name__}"
         with suppress(Failure, OSError):
             self._error_file.write(redact("".join(traceback.format_exception(error))).encode(errors="replace"))
-            return Failure(f"{raised}, whose message is in {self._error_file}: mend it.")
-        return Failure(f"{raised}: mend it.")
+            return Failure(f"{raised}, whose message is in {self._error_file}: fix it.")
+        return Failure(f"{raised}: fix it.")
 
 
 def _print_stack(error: BaseException) -> None:
@@ -88,7 +88,7 @@ def _print_stack(error: BaseException) -> None:
 
 
 def _overdue(what: str, timeout: float) -> str:
-    return f"{what} did not return within {timeout:g} seconds: mend it, or raise `reward.timeout`."
+    return f"{what} did not return within {timeout:g} seconds: fix it, or raise `reward.timeout`."
 
 
 def _scores(given: Any, count: int) -> list[float]:
@@ -118,8 +118,8 @@ def _find(path: str, timeout: float) -> _Function:
         raise Failure(_overdue(f"The import of `{path}`", timeout)) from None
     except Exception as error:  # the module may raise anything
         absent = isinstance(error, ModuleNotFoundError)
-        cure = "put that module in the working directory or, for a cluster, in the image" if absent else "mend it"
-        raise BadInput(f"`{path}` cannot be called with prompts and answers ({first_line(error)}): {cure}.") from None
+        fix = "put that module in the working directory or, for a cluster, in the image" if absent else "fix it"
+        raise BadInput(f"`{path}` cannot be called with prompts and answers ({first_line(error)}): {fix}.") from None
     return function
 
 

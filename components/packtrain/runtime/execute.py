@@ -34,7 +34,7 @@ class StepResult(BaseModel):
         return cls(uri=str(plan.folder), reused=False, metrics={"files": len(plan.data)})
 
 
-def figures(metrics: Metrics) -> dict[str, int | float]:
+def numeric_metrics(metrics: Metrics) -> dict[str, int | float]:
     return {name: value for name, value in metrics.items() if type(value) in (int, float)}
 
 
@@ -89,7 +89,7 @@ def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
         def publish() -> StepResult:
             manifest = plan.artifacts.publish(name, fingerprint, inputs, ctx.output, metrics)
             checkpoints.clear()
-            log({f"final/{key}": value for key, value in figures(metrics).items()}, metrics.get("steps", 0))
+            log({f"final/{key}": value for key, value in numeric_metrics(metrics).items()}, metrics.get("steps", 0))
             return _deliver(plan, manifest, reused=False)
 
         return group.on_rank0(publish)

@@ -12,7 +12,7 @@ from packtrain.config.specs.gate import PROMOTE
 from packtrain.errors import BadInput, Failure
 from packtrain.plan.graph import PLAN
 from packtrain.plan.header import PLAN_FILE, PlanHeader
-from packtrain.runtime.execute import StepResult, figures
+from packtrain.runtime.execute import StepResult, numeric_metrics
 from packtrain.store.documents import Document
 from packtrain.store.location import Location
 from packtrain.store.versions import REPORT
@@ -65,7 +65,7 @@ class Summary(Document):
 
 
 def describe(result: StepResult) -> str:
-    numbers = figures(result.metrics)
+    numbers = numeric_metrics(result.metrics)
     shown = [f"{name} {value:{',' if isinstance(value, int) else '.4g'}}" for name, value in numbers.items()]
     took = "reused" if result.reused else f"done in {timedelta(seconds=round(result.seconds))}"
     return f"{took}: {', '.join(shown)}" if shown else took

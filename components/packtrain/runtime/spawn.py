@@ -49,5 +49,5 @@ def run_step(name: str, *arguments: str) -> StepResult:
         kinds = {kind.exit_status: kind for kind in (BadInput, RankLost)}
         raise kinds.get(process.returncode, Damaged if reply["damaged"] else Failure)(reply["error"])
     raise Failure(
-        f"The step `{name}` {describe_exit(process.returncode)}: run again to go on from the last checkpoint."
+        f"The step `{name}` {describe_exit(process.returncode)}: run again to resume from the last checkpoint."
     )

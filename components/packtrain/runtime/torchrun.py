@@ -78,14 +78,14 @@ def _cause(failures: Mapping[int, ProcessFailure], replies: Path) -> Failure:
     for rank, failure in failures.items():
         if rank not in told and failure.exitcode not in _STOPPED and failure.timestamp == earliest:
             return Failure(
-                f"Rank {rank} {describe_exit(failure.exitcode)}: run again to go on from the last checkpoint."
+                f"Rank {rank} {describe_exit(failure.exitcode)}: run again to resume from the last checkpoint."
             )
     for rank, file in told.items():
         message, bad_input = json.loads(file.read_bytes())
         return BadInput(message) if bad_input else Failure(f"Rank {rank} failed first. {message}")
     for file in _in_order(replies, "*.lost"):
         return RankLost(f"Rank {file.stem} cannot reach the others ({file.read_text()}): see to that, or run again.")
-    return RankLost("A rank was stopped, or its node was lost: run again to go on from the last checkpoint.")
+    return RankLost("A rank was stopped, or its node was lost: run again to resume from the last checkpoint.")
 
 
 def _in_order(replies: Path, pattern: str) -> list[Path]:

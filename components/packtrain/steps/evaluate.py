@@ -14,8 +14,7 @@ from packtrain.evaluation.report import Report
 from packtrain.json_files import HISTORY_FILE
 from packtrain.runtime.context import StepContext
 from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES
-from packtrain.steps.inputs.answers import compare
-from packtrain.steps.inputs.baseline import unseen_prompts
+from packtrain.steps.inputs.baseline import compare, unseen_prompts
 from packtrain.store.versions import ORIGIN_FILE, REPORT, JudgeRecord, Origin
 from packtrain.types import Metrics
 

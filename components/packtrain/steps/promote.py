@@ -24,7 +24,7 @@ def run(ctx: StepContext) -> Metrics:
 
 def _entry(plan: Plan, state: RegistryState, candidate: Candidate) -> Entry | None:
     known = state.find(candidate.model)
-    passed = candidate.figures["passed"]
+    passed = candidate.gate_metrics["passed"]
     if (known and state.has_served(known)) or state.has_stale_baseline(candidate) or not (passed or known):
         return None
     # A candidate that is refused on a second look is recorded too, or it would go on looking as if it had passed.
@@ -51,7 +51,7 @@ def _decision(plan: Plan, state: RegistryState, candidate: Candidate) -> Metrics
 def _verdict(plan: Plan, state: RegistryState, candidate: Candidate) -> tuple[str, str]:
     """Give a word for programs, and the reason for people."""
     known = state.find(candidate.model)
-    gate = candidate.figures
+    gate = candidate.gate_metrics
     name = plan.recipe.name
     if any(move.run == plan.run for move in state.history):
         return "promoted", gate["reason"] + _caution(plan)

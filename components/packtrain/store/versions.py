@@ -1,6 +1,7 @@
-"""What is known of a model that is, or could be, registered."""
+"""What is known of a model that is, or could be, registered, and its model card."""
 
-from collections.abc import Container
+import re
+from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +11,7 @@ from packtrain.config.sections import Quantization, TemplateName
 from packtrain.config.specs import SPECS
 from packtrain.config.specs.sft import SFT
 from packtrain.config.step_spec import Artifact
+from packtrain.config.yaml_io import dump_yaml
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Document
 from packtrain.store.hf.pinned_model import PinnedModel
@@ -29,7 +31,7 @@ class JudgeRecord(BaseModel):
 
     title: str
     files: Manifest
-    base: PinnedModel | None  # None: it is a ready classifier
+    base: PinnedModel | None  # None: it is a pretrained classifier
     label: str | None
     template: TemplateName
     quantization: Quantization | None = None  # of `base`, as it was trained on
@@ -62,7 +64,7 @@ class Candidate(BaseModel):
     origin: Origin
 
     @property
-    def figures(self) -> Metrics:
+    def gate_metrics(self) -> Metrics:
         return self.evaluation.metrics if self.evaluation else {}
 
     def uri(self, artifacts: Artifacts) -> str:
@@ -92,3 +94,43 @@ def lost(version: int, what: str) -> str:
         f"Version {version} is missing or damaged, and cannot be made again: restore {what}, "
         "or put another in its place with `packtrain models rollback` or `import`."
     )
+
+
+def model_card(name: str, version: Version, artifacts: Artifacts) -> str:
+    header = f"---\nformat_version: {version.origin.format_version}\n---\n\n# `{name}`, version {version.version}"
+    return "\n\n".join([header, *_sections(version, artifacts)]) + "\n"
+
+
+def _sections(version: Version, artifacts: Artifacts) -> Iterator[str]:
+    origin = version.origin
+    registered = f"{version.time:%Y-%m-%d %H:%M} UTC"
+    yield _verbatim({"uri": version.uri(artifacts), "report": version.report(artifacts), "registered": registered})
+    if version.evaluation:
+        passed = version.evaluation.metrics["passed"]
+        yield f"## The gate\n\n{'Passed' if passed else 'Refused'}."
+        yield version.evaluation.metrics["reason"]
+    else:
+        yield "This model was imported. Its data, recipe and metrics are not known."
+    lineage = {
+        "base_model" if origin.run else "imported_from": origin.base.source,
+        "revision": origin.base.identity,
+        "run": origin.run,
+        "compared_with": origin.run and origin.baseline_title,
+        "judge": origin.judge and f"{origin.judge.title} (judge/{origin.judge.files.fingerprint})",
+        "artifacts": [f"{step}/{fingerprint}" for step, fingerprint in origin.fingerprints.items()],
+    }
+    evaluated = {version.evaluation.step: version.evaluation.metrics} if version.evaluation else {}
+    sections = {
+        "Lineage": {key: value for key, value in lineage.items() if value},
+        "Data": origin.data,
+        "Metrics": origin.metrics | evaluated,
+        "Recipe": origin.recipe,
+    }
+    yield from (f"## {title}\n\n{_verbatim(content)}" for title, content in sections.items() if content)
+
+
+def _verbatim(content: object) -> str:
+    """Names and paths are the user's text, and no run of backticks in them can end this block."""
+    text = dump_yaml(content)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}yaml\n{text}{fence}"

@@ -220,7 +220,7 @@ def _as_json(registry: Registry) -> dict[str, Any]:
                 "report": version.report(registry.artifacts),
                 "state": _version_status(version, state, registry.artifacts),
                 "run": version.origin.run,
-                **{key: version.figures.get(key) for key in ("passed", "win_rate", "earlier_judge_win_rate")},
+                **{key: version.gate_metrics.get(key) for key in ("passed", "win_rate", "earlier_judge_win_rate")},
                 "baseline": version.origin.baseline,
                 "card": str(registry.card(version.version)),
             }
@@ -252,9 +252,9 @@ def _as_table(registry: Registry) -> str:
 
 def _origin(version: Version) -> str:
     origin = version.origin
-    figures = version.figures
+    metrics = version.gate_metrics
     if not origin.run:
         return "imported"
-    earlier = "" if (rate := figures.get("earlier_judge_win_rate")) is None else f" ({rate:.0%} under its judge)"
-    refused = "" if figures["passed"] else "did not pass the gate: "
-    return f"{refused}won {figures['win_rate']:.0%} against {origin.baseline_title}{earlier}, in run {origin.run}"
+    earlier = "" if (rate := metrics.get("earlier_judge_win_rate")) is None else f" ({rate:.0%} under its judge)"
+    refused = "" if metrics["passed"] else "did not pass the gate: "
+    return f"{refused}won {metrics['win_rate']:.0%} against {origin.baseline_title}{earlier}, in run {origin.run}"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from packtrain.plan.schema import Plan
-from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES, StepResult, figures
+from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES, StepResult, numeric_metrics
 from packtrain.store.location import Location
 from packtrain.store.versions import REPORT
 from packtrain_pipelines.submission.parameters import escape
@@ -21,7 +21,7 @@ class Outputs(NamedTuple):
     @classmethod
     def of(cls, result: StepResult, plan: Plan) -> Self:
         verdict, reason = (result.metrics.get(key, "") for key in ("verdict", "reason"))
-        outputs = cls(result.uri, figures(result.metrics), verdict=verdict, reason=escape(reason))
+        outputs = cls(result.uri, numeric_metrics(result.metrics), verdict=verdict, reason=escape(reason))
         report = Location.of(result.uri) / (REPORT_WITHOUT_SAMPLES if plan.recipe.private_samples else REPORT)
         return outputs._replace(report=report.read()) if report.is_file() else outputs
 

@@ -63,9 +63,7 @@ class Staging:
             return source
         files = find_files(source.uri, source.split, source.subset)
         for file in files:
-            with suppress(
-                ModuleNotFoundError
-            ):  # the client alone cannot read Parquet or 7z, which `plan` checks anyway
+            with suppress(ModuleNotFoundError):  # the client alone reads no Parquet or 7z; `plan` checks those
                 make_reader(file, source)
         if files[0].archive:
             inside, _, archive = source.uri.rpartition("::")

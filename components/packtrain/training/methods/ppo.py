@@ -148,10 +148,10 @@ def _batches(prompts: Sequence[Prompt], size: int, seed: int) -> Iterator[list[P
 def _warn_if_unfinished(rollout: Rollout, config: PpoConfig) -> None:
     unfinished = float((~rollout.finished).float().mean())
     if unfinished > 0.5:
-        cure = "raise it"
+        fix = "raise it"
         if config.unfinished_penalty:
-            cure += " or set `ppo.unfinished_penalty: 0`, or PPO may only learn to stop early"
+            fix += " or set `ppo.unfinished_penalty: 0`, or PPO may only learn to stop early"
         say(
             f"  Warning: {unfinished:.0%} of the SFT model's answers do not end within "
-            f"`ppo.max_new_tokens` ({config.max_new_tokens}): {cure}."
+            f"`ppo.max_new_tokens` ({config.max_new_tokens}): {fix}."
         )
