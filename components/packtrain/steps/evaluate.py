@@ -3,20 +3,34 @@
 import json
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 
+from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs.ppo import PPO
 from packtrain.config.specs.reward import JUDGE
+from packtrain.config.specs.sft import MERGE_SFT
 from packtrain.config.step_spec import PREPARE
 from packtrain.data.leakage import TRAINED_KEYS
-from packtrain.evaluation.gate import Verdict, decide
-from packtrain.evaluation.metrics import BestOf, Comparison, Interval, wilson
+from packtrain.data.tokenize.chat_template import Template, load_tokenizer
+from packtrain.evaluation.gate import decide
+from packtrain.evaluation.generate import GenerationOptions, answer_prompts, best_of_each, quantization_to_fit
+from packtrain.evaluation.metrics import Answer, BestOf, Comparison, Interval, Side, wilson
 from packtrain.evaluation.report import Report
 from packtrain.json_files import HISTORY_FILE
+from packtrain.lifecycle.repair import fetch_copy
+from packtrain.models.backbone import Backbone
+from packtrain.models.classifier import Classifier
+from packtrain.models.heads import Scorer
+from packtrain.rewards.scoring import over_ranks, score_all
 from packtrain.runtime.context import StepContext
 from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES
-from packtrain.steps.inputs.baseline import compare, unseen_prompts
+from packtrain.steps.inputs.baseline import baseline_model, needed_by_baseline, unseen_prompts
+from packtrain.steps.inputs.models import as_native
+from packtrain.steps.inputs.rewards import reward_of
 from packtrain.store.versions import ORIGIN_FILE, REPORT, JudgeRecord, Origin
-from packtrain.types import Metrics
+from packtrain.training.methods.reward_model import Reward, TrainedReward
+from packtrain.types import Metrics, Prompt
 
 
 def run(ctx: StepContext) -> Metrics:
@@ -24,38 +38,102 @@ def run(ctx: StepContext) -> Metrics:
     ctx.group.on_rank0(lambda: ctx.plan.model.copy_to(ctx.plan.artifacts))
     prompts, available, passed_over = unseen_prompts(ctx, ctx.fetch(PREPARE))
     judge = _own_judge(ctx)
-    comparison, earlier, best_of = compare(ctx, prompts, judge)
+    comparison, earlier, best_of = _compare(ctx, prompts, judge)
     verdict = decide(comparison, _judge_accuracy(ctx), earlier)
-    report = _report(ctx, comparison, verdict, judge, passed_over, best_of)
-    texts = {
-        REPORT: report.html(),
-        REPORT_WITHOUT_SAMPLES: report.html(samples=False),
-        "answers.jsonl": "".join(_answer_lines(comparison)),
-    }
-    for name, text in texts.items():
-        (ctx.output / name).write_text(text, encoding="utf-8")
+    plan = ctx.plan
+    trained = [step for step in ctx.step.inputs if HISTORY_FILE in ctx.inputs[step.name].files]
+    report = Report(
+        name=plan.name,
+        base_model=plan.model.title,
+        baseline=plan.baseline_title,
+        judge=judge.title,
+        steps=plan.steps,
+        verdict=verdict,
+        comparison=comparison,
+        metrics={step: manifest.metrics for step, manifest in ctx.inputs.items()},
+        histories={step.name: json.loads((ctx.fetch(step) / HISTORY_FILE).read_bytes()) for step in trained},
+        passed_over=passed_over,
+        best_of=best_of,
+        feedback=plan.feedback,
+    )
+    _write_files(ctx, report, judge)
+    return _metrics(report, earlier, available)
+
+
+def _write_files(ctx: StepContext, report: Report, judge: JudgeRecord) -> None:
+    (ctx.output / REPORT).write_text(report.html(), "utf-8")
+    (ctx.output / REPORT_WITHOUT_SAMPLES).write_text(report.html(samples=False), "utf-8")
+    (ctx.output / "answers.jsonl").write_text("".join(_answer_lines(report.comparison)), "utf-8")
     (ctx.output / ORIGIN_FILE).write_bytes(_origin(ctx, judge).encode())
     shutil.copyfile(ctx.fetch(PREPARE) / TRAINED_KEYS, ctx.output / TRAINED_KEYS)
-    rate = comparison.win_rate
-    return {
+
+
+def _metrics(report: Report, earlier: Comparison | None, available: int) -> Metrics:
+    rate = report.comparison.win_rate
+    metrics = {
         "win_rate": rate.value,
         "win_rate_low": rate.low,
         "win_rate_high": rate.high,
         "earlier_judge_win_rate": earlier.win_rate.value if earlier else None,
-        **(
-            {
-                "best_of_win_rate": best_of.over_single.win_rate.value,
-                "win_rate_over_best_of": best_of.beaten.win_rate.value,
-            }
-            if best_of
-            else {}
-        ),
-        "prompts": len(comparison.prompts),
+        "prompts": len(report.comparison.prompts),
         "prompts_available": available,
-        "passed": verdict.passed,
-        "prompts_needed": verdict.prompts_needed,
-        "reason": verdict.reason,
+        "passed": report.verdict.passed,
+        "prompts_needed": report.verdict.prompts_needed,
+        "reason": report.verdict.reason,
     }
+    if report.best_of:
+        metrics["best_of_win_rate"] = report.best_of.over_single.win_rate.value
+        metrics["win_rate_over_best_of"] = report.best_of.beaten.win_rate.value
+    return metrics
+
+
+def _compare(
+    ctx: StepContext, prompts: Sequence[Prompt], judge: JudgeRecord
+) -> tuple[Comparison, Comparison | None, BestOf | None]:
+    """Compare under this run's judge, and under the baseline's if that is another. One model is in memory at a time."""
+    recipe = ctx.recipe
+    candidate = ctx.fetch(ctx.plan.candidate)
+    baseline = baseline_model(ctx)
+    template = Template.load(candidate)
+    prompts = [template.fit(prompt, recipe.max_prompt_tokens) for prompt in prompts]
+    # An imported model may have no template of its own.
+    its_template = "auto" if load_tokenizer(baseline).chat_template or recipe.template == "chat" else recipe.template
+    quantization = quantization_to_fit([candidate, baseline], recipe.precision, recipe.quantization)
+    generation = GenerationOptions(recipe.sampling, recipe.precision, recipe.seed, quantization)
+    answers = [
+        answer_prompts(candidate, prompts, generation),
+        answer_prompts(baseline, prompts, generation, its_template),
+    ]
+    sides = answers + _best_of(ctx, prompts, generation)
+    new, old, *sampled = _judged(_load_judge(ctx, judge), prompts, sides)
+    best_of = BestOf.of(recipe[EVALUATE].best_of or 1, prompts, new, *sampled) if sampled else None
+    earlier = ctx.plan.baseline.origin.judge if ctx.plan.baseline else None
+    if earlier is None or earlier.identity == judge.identity:
+        return Comparison(prompts, new, old), None, best_of
+    with needed_by_baseline(ctx, "judge"):
+        loaded = _load_judge(ctx, earlier)
+    return Comparison(prompts, new, old), Comparison(prompts, *_judged(loaded, prompts, answers)), best_of
+
+
+def _best_of(ctx: StepContext, prompts: Sequence[Prompt], generation: GenerationOptions) -> list[list[Answer]]:
+    """Sample the SFT model's first answer to each prompt, and its best of several."""
+    if not (count := ctx.recipe[EVALUATE].best_of):
+        return []
+    answers = answer_prompts(ctx.fetch(MERGE_SFT), prompts, replace(generation, copies=count))
+    return [answers[::count], best_of_each(prompts, answers, reward_of(ctx), ctx.recipe[PPO].unfinished_penalty)]
+
+
+def _judged(judge: Reward, prompts: Sequence[Prompt], answers: Sequence[Sequence[Answer]]) -> list[Side]:
+    return [Side(side, score_all(judge, prompts, [answer.text for answer in side])) for side in answers]
+
+
+def _load_judge(ctx: StepContext, judge: JudgeRecord) -> Reward:
+    files = ctx.fetch_artifact(judge.files)
+    if judge.base is None:
+        return over_ranks(Classifier(files, judge.label))
+    base = as_native(ctx, ctx.group.once_per_node(partial(fetch_copy, judge.base, ctx.plan.artifacts, ctx.scratch)))
+    backbone = Backbone(base, ctx.recipe.precision, judge.quantization)
+    return TrainedReward(Scorer.load(backbone, files), Template.load(base, judge.template))
 
 
 def _own_judge(ctx: StepContext) -> JudgeRecord:
@@ -88,32 +166,6 @@ def _judge_accuracy(ctx: StepContext) -> Interval | None:
     """Bound a trained judge's accuracy. Questions are the independent trials, since their pairs share answers."""
     metrics = ctx.inputs[JUDGE.name].metrics
     return wilson(metrics["accuracy"], metrics["held_out_questions"]) if ctx.recipe[JUDGE].is_trained else None
-
-
-def _report(
-    ctx: StepContext,
-    comparison: Comparison,
-    verdict: Verdict,
-    judge: JudgeRecord,
-    passed_over: int,
-    best_of: BestOf | None,
-) -> Report:
-    plan = ctx.plan
-    trained = [step for step in ctx.step.inputs if HISTORY_FILE in ctx.inputs[step.name].files]
-    return Report(
-        name=plan.recipe.name,
-        base_model=plan.model.title,
-        baseline=plan.baseline_title,
-        judge=judge.title,
-        steps=plan.steps,
-        verdict=verdict,
-        comparison=comparison,
-        metrics={step: manifest.metrics for step, manifest in ctx.inputs.items()},
-        histories={step.name: json.loads((ctx.fetch(step) / HISTORY_FILE).read_bytes()) for step in trained},
-        passed_over=passed_over,
-        best_of=best_of,
-        feedback=plan.feedback,
-    )
 
 
 def _answer_lines(comparison: Comparison) -> Sequence[str]:
