@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from typer.testing import CliRunner
 
 from packtrain import process
@@ -21,8 +23,9 @@ def workplace(tmp_path, monkeypatch):
     Path("unknown.jsonl").write_text('{"sentence": "a"}')
     Path("one.jsonl").write_text('{"prompt": "Why?", "chosen": "Go away.", "rejected": "Take care!"}')
     Path("bert").mkdir()
-    for name in ("tokenizer.json", "model.safetensors", "config.json"):
+    for name in ("tokenizer.json", "config.json"):
         Path("bert", name).write_text('{"model_type": "bert", "architectures": ["BertForMaskedLM"]}')
+    save_file({"weight": np.zeros(1)}, "bert/model.safetensors")
 
 
 def invoke(*arguments):

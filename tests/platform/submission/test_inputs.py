@@ -33,9 +33,15 @@ def test_text_comes_through_the_platforms_unchanged(text):
     assert unescape(by_kubernetes(by_argo(escape(text), {"a": "expanded"}), {"A": "expanded"})) == text
 
 
+def test_a_double_colon_outside_an_archives_uri_is_refused():
+    recipe = load_recipe("sft", ["s3://bucket/a::b.jsonl"])
+    with pytest.raises(BadInput, match="only for a path in an archive"):
+        Staging("s3://bucket/store").run_parameters(recipe, "sft", None, self_contained=True)
+
+
 @given(TEXT, st.sampled_from(["stackllama", "sft"]), st.sampled_from([1e-6, 0.5]), st.booleans())
 def test_a_recipe_comes_through_the_form_unchanged(text, origin, rate, several):
-    data = [f"s3://bucket/{text}.jsonl", "s3://bucket/b.jsonl"][: 1 + several]
+    data = [f"s3://bucket/{re.sub(':+', ':', text)}.jsonl", "s3://bucket/b.jsonl"][: 1 + several]
     label = "'" + text.replace("'", "''") + "'"
     changes = [f"judge.label={label}", f"ppo.learning_rate={rate}", "lora.targets=[a, b]", "name='007'"]
     recipe = load_recipe(origin, data, "owner/model@v1", changes)
