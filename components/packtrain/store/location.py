@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import fsspec
+from fsspec.archive import AbstractArchiveFileSystem
 from fsspec.implementations.chained import ChainedFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
@@ -233,12 +234,12 @@ def _file_system(uri: str) -> tuple[fsspec.AbstractFileSystem, str]:
         raise BadInput(f"{uri} needs a back end of fsspec ({first_line(error)}): install it.") from None
     except ValueError as error:
         raise BadInput(f"{uri} cannot be opened ({first_line(error)}): use s3:// or a local path.") from None
-    except TypeError:  # what comes before the `::` takes no file to open
-        raise BadInput(f"{uri} has a `::`, which is only for a path in an archive: rename the file.") from None
     except FileNotFoundError:
         raise BadInput(f"There is no archive at {archive}: correct the path.") from None
     except (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError) as error:
         raise BadInput(f"{archive} cannot be opened ({first_line(error)}): check its kind, or copy it again.") from None
+    if "target_options" in fs.storage_options and not isinstance(fs, AbstractArchiveFileSystem | ChainedFileSystem):
+        raise BadInput(f"{uri} has a `::`, which is only for a path in an archive: rename the file.")
     return fs, path
 
 
