@@ -9,7 +9,7 @@ from packtrain.plan.graph import PIPELINES, PLAN, STEPS
 from packtrain_pipelines.argo.templates import workflow_template
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.kubeflow import components
-from packtrain_pipelines.kubeflow.pipelines import general_pipeline, package
+from packtrain_pipelines.kubeflow.compiler import general_pipeline, package
 from packtrain_pipelines.submission.platform import RunSpec
 from tools.reference.commands import commands_page
 from tools.reference.components import components_page

@@ -20,7 +20,7 @@ def ask(text: str) -> Prompt:
     return (Turn("user", text),)
 
 
-def under(system: str | None, prompt: Prompt) -> Prompt:
+def with_system_prompt(system: str | None, prompt: Prompt) -> Prompt:
     """Put a prompt under a system prompt, unless it has its own."""
     if system and system.strip() and prompt[0].role != "system":
         return (Turn("system", system.strip()), *prompt)

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from packtrain.evaluation.gate import decide
-from packtrain.evaluation.metrics import Answer, Comparison, Side, trials_to_tell, wilson
+from packtrain.evaluation.metrics import Answer, Comparison, Side, required_sample_size, wilson
 from packtrain.types import ask
 
 COUNT = 200
@@ -51,8 +51,8 @@ def test_a_tie_counts_half():
 def test_repetition_and_variety():
     side = Side([Answer("a b c a b c", 6, True), Answer("A b c d", 4, True)], [0, 0])
     assert side.repetition == (1 / 4 + 0) / 2  # abc bca cab abc; abc bcd
-    assert side.variety == 4 / 5
-    assert side.echo == (3 / 6 + 0) / 2
+    assert side.distinct_trigrams == 4 / 5
+    assert side.repeated_words == (3 / 6 + 0) / 2
     assert Side([Answer("好好好好好好", 6, True)], [0]).repetition == 3 / 4
 
 
@@ -77,7 +77,7 @@ def test_the_lower_bound_must_be_above_one_half():
 
 @pytest.mark.parametrize("rate", [0.55, 0.6, 0.7])
 def test_as_many_prompts_as_a_refusal_asks_for_pass_such_a_model_four_times_in_five(rate):
-    trials, rng = trials_to_tell(rate), random.Random(0)
+    trials, rng = required_sample_size(rate), random.Random(0)
     passes = [wilson(sum(rng.random() < rate for _ in range(trials)) / trials, trials).low > 0.5 for _ in range(1000)]
     assert sum(passes) / 1000 == pytest.approx(0.8, abs=0.05)
 

@@ -89,13 +89,13 @@ def test_the_reference_point_is_positive_once_the_policy_favours_answers_whateve
     assert (metrics["accuracy"], metrics["held_out_pairs"], metrics["thumbs"]) == (1, 4, 320)
 
 
-def test_given_weights_replace_the_balanced_ones(llama, tmp_path):
+@pytest.mark.parametrize(("weights", "mean"), [((2, 3), 0.9 * 2 + 0.1 * 3), ((None, 3), 0.9 + 0.1 * 3)])
+def test_given_weights_replace_the_balanced_ones(llama, tmp_path, weights, mean):
     policy, data = Policy.new(Backbone(llama, "float32"), LoraConfig(), 0), skewed(tmp_path / "thumbs")
     assert data.class_weights() == pytest.approx((1 / 1.8, 5))
-    config = KtoConfig(max_steps=1, batch_size=40, desirable_weight=2, undesirable_weight=3)
-    assert kto.train_kto(policy, data, data, config, 0)[1].steps[0]["loss"] == pytest.approx(
-        0.5 * (1.8 + 0.3), abs=1e-4
-    )
+    config = KtoConfig(max_steps=1, batch_size=40, desirable_weight=weights[0], undesirable_weight=weights[1])
+    _, history = kto.train_kto(policy, data, data, config, 0)
+    assert history.steps[0]["loss"] == pytest.approx(0.5 * mean, abs=1e-4)
 
 
 def test_another_prompts_answer_is_cut_to_the_context(random_models):
@@ -110,3 +110,20 @@ def test_the_judge_learns_from_thumbs_however_few_are_down(llama, tmp_path):
     metrics, history = train_reward(scorer, data, data, FitConfig(max_steps=25, batch_size=40, learning_rate=1e-2), 0)
     assert history.steps[0]["loss"] == pytest.approx(0.693, abs=0.05) and history.steps[-1]["loss"] < 0.5
     assert (metrics["accuracy"], metrics["held_out_questions"], metrics["thumbs"]) == (1, 4, 1000)
+
+
+def test_a_judge_that_reads_only_the_prompt_is_no_better_than_chance(llama, tmp_path):
+    """The prompt decides the thumb, and the answers are noise. Twelve prompts of each kind are twelve trials."""
+    rng = random.Random(0)
+    examples = [
+        Example([20 + n % 2, 30 + n % 24], [[rng.randrange(40, 90), 7]], labels=(n % 2 == 0,)) for n in range(480)
+    ]
+    tiny.write_examples(tmp_path / "train", examples[:240])
+    tiny.write_examples(tmp_path / "held-out", examples[240:])
+    scorer, config = (
+        Scorer.new(Backbone(llama, "float32"), LoraConfig(), 0),
+        FitConfig(max_steps=30, learning_rate=1e-2),
+    )
+    metrics, history = train_reward(scorer, Examples(tmp_path / "train"), Examples(tmp_path / "held-out"), config, 0)
+    assert history.steps[-1]["loss"] < 0.3
+    assert metrics["accuracy"] < 0.65 and (metrics["held_out_pairs"], metrics["held_out_questions"]) == (120, 12)

@@ -15,7 +15,6 @@ from packtrain.types import Example, Feedback, Prompt, Turn
 
 SHARD_BYTES = 256 << 20
 SHUFFLED_AT_ONCE = 1 << 16
-THUMBS_SAMPLED = 4096
 INDEX = "index.bin"
 TEXT_PAIRS = "pairs.jsonl"
 TEXT_THUMBS = "thumbs.jsonl"
@@ -94,8 +93,8 @@ class Prompts(_Shards, Sequence[Prompt]):
         return _prompt(json.loads(self._content(index)))
 
 
-class Examples(_Shards):
-    def __getitem__(self, index: int) -> Example:
+class Examples(_Shards, Sequence[Example]):
+    def __getitem__(self, index: int) -> Example:  # type: ignore[override]
         texts, pairs, spans, *numbers = array("i", self._content(index))
         head = texts + 2 * (pairs + spans)
         twos = list(zip(numbers[texts:head:2], numbers[texts + 1 : head : 2], strict=True))
@@ -114,19 +113,26 @@ class Examples(_Shards):
 
     def first(self, size: int) -> list[Example]:
         """Give examples from the start, up to a total `size`."""
-        return next(_batched((self[index] for index in range(len(self))), size))
+        return next(_batched(self, size))
 
-    def first_pairs(self, count: int) -> list[Example]:
-        """Give examples with that many pairs, or as many answers with a thumb up, each followed by one with it down."""
+    def first_pairs(self, count: int, context_length: int) -> list[Example]:
+        """Give examples with that many pairs, or for thumbs two examples for each pair of a thumb up and one down.
+
+        Those hold both answers, under the one's prompt and then under the other's. Thumbs often depend on the prompt,
+        and a scorer that read nothing else would otherwise seem to rank answers.
+        """
         if self.feedback == "pairs":
             return self.first(count)
-        answers = (self[index].part(at, at + 1) for index in range(len(self)) for at in range(self[index].size))
-        return list(chain(*_pair_thumbs(((each, each.labels[0]) for each in answers), count)))
+        answers = ((example.part(at, at + 1), up) for example in self for at, up in enumerate(example.labels))
+        return [
+            Example(own.prompt, [each.answers[0][: context_length - len(own.prompt)] for each in pair], [(0, 1)])
+            for pair in _pair_thumbs(answers, count)
+            for own in pair
+        ]
 
     def class_weights(self) -> tuple[float, float]:
-        """Weigh thumbs up and thumbs down so that each kind counts for half. The first items are a fair sample."""
-        labels = [label for example in self.first(THUMBS_SAMPLED) for label in example.labels]
-        share_up = min(max(sum(labels), 1), len(labels) - 1) / len(labels)
+        """Weigh thumbs up and thumbs down so that each kind counts for half."""
+        share_up = sum(sum(example.labels) for example in self) / self.size
         return 0.5 / share_up, 0.5 / (1 - share_up)
 
     def batches(self, size: int, seed: int) -> Iterator[list[Example]]:
@@ -173,7 +179,7 @@ def read_text_pairs(folder: Path, limit: int) -> list[TextPair]:
 
 
 def _pair_thumbs(labelled: Iterable[tuple[Labelled, bool]], limit: int) -> list[tuple[Labelled, Labelled]]:
-    """Pair the n-th thumb up with the n-th thumb down. Accuracy on these is the AUC, from independent trials."""
+    """Pair the n-th thumb up with the n-th thumb down, so that no answer is in two pairs."""
     kinds: dict[bool, list[Labelled]] = {True: [], False: []}
     for item, up in labelled:
         if len(kinds[up]) < limit:

@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 from packtrain.config.recipe import Source
 from packtrain.data.drop_stats import MAX_ROW, MAX_ROW_MIB, DropStats, FileStats
 from packtrain.data.external_sort import ExternalSort
-from packtrain.data.records import PAIR_BEYOND, Passage, Question, Record, settle, split_key, without_system
+from packtrain.data.records import PAIR_BEYOND, Passage, Question, Record, resolve_ratings, split_key, without_system
 from packtrain.data.source import Reader, RowLimit
 from packtrain.data.splits import TEST_SET, Uses, is_held_out
 from packtrain.errors import BadInput
 from packtrain.progress import progress
-from packtrain.types import under
+from packtrain.types import with_system_prompt
 
 PROGRESS_EVERY = 4096
 
@@ -90,7 +90,7 @@ class Deduplicator:
         """Says what was decided for the user, once all is read."""
         for source in {id(file.source): file.source for file in self._files}.values():
             if source.min_score is None and id(source) in self._scores:
-                yield f"{source.uri} has no `min_score`: its mean, {self._min_score(source):.3g}, stands for one."
+                yield f"{source.uri} has no `min_score`: its mean, {self._min_score(source):.3g}, is used."
 
     def _read(self, entries: ExternalSort[Entry]) -> None:
         limits = {id(file.source): RowLimit(file.source.limit) for file in self._files}
@@ -109,7 +109,7 @@ class Deduplicator:
     def _add(self, entries: ExternalSort[Entry], number: int, record: Record) -> None:
         _, source, uses = self._files[number]
         if isinstance(record, Question):
-            record.prompt = under(self._system, record.prompt)
+            record.prompt = with_system_prompt(self._system, record.prompt)
             for rating in record.ratings:
                 if rating.kind == "score":
                     self._scores[id(source)][0] += rating.value
@@ -160,7 +160,7 @@ class Deduplicator:
 
     def _set_min_score(self, question: Question, source: Source) -> None:
         question.ratings = {
-            rating._replace(least=self._min_score(source)) if rating.kind == "score" else rating: times
+            rating._replace(min_score=self._min_score(source)) if rating.kind == "score" else rating: times
             for rating, times in question.ratings.items()
         }
 
@@ -183,7 +183,11 @@ class Deduplicator:
             self.counts["documents"] += parts[0].record.last
             return
         questions = [part.record for part in parts if isinstance(part.record, Question)]
-        if left_out := settle(questions, ["sft" in part.uses for part in parts]):
+        thumbs = {
+            (each.answer, each.value) for question in questions for each in question.ratings if each.kind == "label"
+        }
+        self.counts.update("thumbs_up" if value > 0 else "thumbs_down" for _, value in thumbs)
+        if left_out := resolve_ratings(questions, ["sft" in part.uses for part in parts]):
             self.drop_stats.drop(PAIR_BEYOND, count=left_out)
         pairs = {pair for question in questions for pair in question.pairs}
         self.counts["questions"] += 1

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from packtrain.config.step_spec import Stage
 from packtrain.data.dedup import DataFile, Deduplicator, MergedRecord, PromptGroup
 from packtrain.data.records import PAIR_BEYOND, Passage, Question, Record, split_key
-from packtrain.data.splits import HELD_OUT_SHARE, TEST_SET, Split, copies, implied_uses, is_held_out, places, unit_of
+from packtrain.data.splits import (
+    HELD_OUT_SHARE,
+    TEST_SET,
+    Split,
+    copies,
+    implied_uses,
+    is_held_out,
+    splits_for,
+    unit_of,
+)
 from packtrain.types import Feedback
 
 THUMBS = {"thumbs up": True, "thumbs down": False}
@@ -90,7 +99,7 @@ class Mixture:
         found = (
             [Split("evaluate", True)] * len(uses)
             if part.uses == TEST_SET
-            else list(places(record, uses, share_key, self.feedback))
+            else list(splits_for(record, uses, share_key, self.feedback))
         )
         if not found:
             is_poor = isinstance(record, Question) and "sft" in uses and record.answers and not record.best

@@ -22,7 +22,7 @@ class Rating(NamedTuple):
     answer: str
     kind: Literal["label", "score", "rank"]
     value: float
-    least: float = 0  # of a score: what an answer must reach to be imitated
+    min_score: float = 0  # of a score: what an answer must reach to be imitated
 
 
 @dataclass(slots=True)
@@ -35,7 +35,9 @@ class Question:
     pairs: dict[tuple[str, str], None] = field(default_factory=dict)  # (better, worse)
     approved: dict[str, None] = field(default_factory=dict)  # answers that a source gives as good ones
     ratings: dict[Rating, int] = field(default_factory=dict)  # and how often; they become pairs once all are in
-    votes: dict[str, float] = field(default_factory=dict)  # from its ratings: above 0 is a thumb up, and below down
+    votes: dict[str, float] = field(
+        default_factory=dict
+    )  # from scores and ratings: above 0 is a thumb up, and below down
     rows: int = 1  # of the source, that it stands for
 
     @property
@@ -94,6 +96,8 @@ def add_pairs(question: Question, scores: Mapping[str, float]) -> int:
     first_worse = [bisect_right(order, score) for score in order]
     starts = [0, *accumulate(len(answers) - first for first in first_worse)]
     total = starts[-1]
+    if total:  # from all the scores, since the pairs are only a sample
+        question.votes |= {answer: (-scores[answer] == order[0]) - (-scores[answer] == order[-1]) for answer in answers}
     kept = range(total) if total <= MAX_PAIRS else random.Random(question.key).sample(range(total), MAX_PAIRS)
     for number in kept:
         better = bisect_right(starts, number) - 1
@@ -101,12 +105,12 @@ def add_pairs(question: Question, scores: Mapping[str, float]) -> int:
     return total - len(kept)
 
 
-def settle(versions: Sequence[Question], feeds_sft: Sequence[bool]) -> int:
+def resolve_ratings(versions: Sequence[Question], feeds_sft: Sequence[bool]) -> int:
     """Turn the ratings of one prompt, as sources of different `use` give it, into pairs. Return how many are left out.
 
     What one of SFT's sources rejects is imitated from none. The others have no say, or they would change the SFT model.
     """
-    settled = [_settle_ratings(version) if version.ratings else (set(), 0) for version in versions]
+    settled = [_resolve_ratings(version) if version.ratings else (set(), 0) for version in versions]
     rejected: set[str] = set()
     for version, (poor, _), has_a_say in zip(versions, settled, feeds_sft, strict=True):
         if has_a_say and len(versions) > 1:
@@ -117,11 +121,11 @@ def settle(versions: Sequence[Question], feeds_sft: Sequence[bool]) -> int:
     return max(left_out for _, left_out in settled)
 
 
-def _settle_ratings(question: Question) -> tuple[set[str], int]:
+def _resolve_ratings(question: Question) -> tuple[set[str], int]:
     """Return the answers that are rated too low to imitate, and the number of pairs left out."""
     poor = set[str]()
     left_out = 0
-    margins = _means(question, lambda rating: rating.value - rating.least)
+    margins = _means(question, lambda rating: rating.value - rating.min_score)
     for kind, scores in _means(question, lambda rating: rating.value).items():
         left_out += add_pairs(question, scores)
         top = max(scores.values())
@@ -130,7 +134,7 @@ def _settle_ratings(question: Question) -> tuple[set[str], int]:
                 poor.add(answer)
             else:
                 question.approved[answer] = None
-    question.votes = {answer: 1 if margin >= 0 else -1 for answer, margin in margins.get("score", {}).items()}
+    question.votes |= {answer: 1 if margin >= 0 else -1 for answer, margin in margins.get("score", {}).items()}
     question.votes |= margins.get("label", {})
     question.ratings = {}
     return poor, left_out

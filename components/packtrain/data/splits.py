@@ -68,7 +68,7 @@ def implied_uses(sources: Iterable[Uses], stages: Collection[Stage]) -> dict[Use
     }
 
 
-def places(record: Record, uses: Collection[Stage], share_key: bytes, feedback: Feedback) -> Iterator[Split]:
+def splits_for(record: Record, uses: Collection[Stage], share_key: bytes, feedback: Feedback) -> Iterator[Split]:
     """Choose the splits of a record. `share_key` is the same in all the sources that have its prompt."""
     usable = [stage for stage in uses if _can_feed(record, stage, feedback)]
     if is_held_out(record.key):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from packtrain.evaluation.metrics import Comparison, Interval, trials_to_tell
+from packtrain.evaluation.metrics import Comparison, Interval, required_sample_size
 
 MAX_ADDED_REPETITION = 0.07  # on film reviews, sound models added up to 0.03, and collapsed ones 0.12 or more
 MIN_VARIETY_RATIO = 0.4
@@ -63,16 +63,16 @@ def _judge_beats_chance(accuracy: Interval) -> Check:
 
 def _avoids_repetition(comparison: Comparison) -> Check:
     new, old = comparison.candidate, comparison.baseline
-    passed = max(new.repetition - old.repetition, new.echo - old.echo) <= MAX_ADDED_REPETITION
+    passed = max(new.repetition - old.repetition, new.repeated_words - old.repeated_words) <= MAX_ADDED_REPETITION
     figures = (
-        f"{new.echo:.0%} of an answer's words and {new.repetition:.0%} of its phrases are repeats, "
-        f"against the baseline's {old.echo:.0%} and {old.repetition:.0%}."
+        f"{new.repeated_words:.0%} of an answer's words and {new.repetition:.0%} of its phrases are repeats, "
+        f"against the baseline's {old.repeated_words:.0%} and {old.repetition:.0%}."
     )
     return Check("Repetition", passed, figures if passed else f"The model repeats itself: {figures}")
 
 
 def _stays_varied(comparison: Comparison) -> Check:
-    new, old = comparison.candidate.variety, comparison.baseline.variety
+    new, old = comparison.candidate.distinct_trigrams, comparison.baseline.distinct_trigrams
     passed = new >= MIN_VARIETY_RATIO * old
     figures = f"{new:.0%} of its phrases are distinct across answers, against the baseline's {old:.0%}."
     return Check("Variety", passed, figures if passed else f"The model repeats the same answers: {figures}")
@@ -106,7 +106,7 @@ def _wins(comparison: Comparison) -> Check:
     if rate.high < 0.5:
         return Check("Win rate", False, f"The model is worse than its baseline: {figures}.")
     lead = abs(rate.value - 0.5)
-    needed = trials_to_tell(0.5 + max(lead, LEAST_LEAD))
+    needed = required_sample_size(0.5 + max(lead, LEAST_LEAD))
     side = "better" if rate.value > 0.5 else "worse"
     shown = f"that it is {side}" if lead > LEAST_LEAD else "a lead of even one point"
     finding = f"The prompts are too few to tell which model is better: {figures}."

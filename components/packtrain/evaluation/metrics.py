@@ -13,7 +13,7 @@ import numpy as np
 from packtrain.types import Prompt
 
 Z_95 = 1.959964
-Z_POWER = 0.841621  # a test of the size that `trials_to_tell` gives is decisive four times in five
+Z_POWER = 0.841621  # a test of the size that `required_sample_size` gives is decisive four times in five
 MIN_LEAD_SHARE = 0.1
 ECHO_WINDOW = 12  # words; without a window, any longer answer would seem to repeat more
 
@@ -58,13 +58,13 @@ class Side:
         return fmean(1 - len(set(phrases)) / len(phrases) for phrases in self._phrases)
 
     @property
-    def variety(self) -> float:
+    def distinct_trigrams(self) -> float:
         """The share of three-word phrases that are distinct across the answers."""
         distinct = [set(phrases) for phrases in self._phrases]
         return len(set().union(*distinct)) / sum(map(len, distinct))
 
     @property
-    def echo(self) -> float:
+    def repeated_words(self) -> float:
         """The share of an answer's words that stand among the few before them, on average.
 
         It hears "a fascinating story and a fascinating history", in which no phrase of three recurs.
@@ -143,7 +143,7 @@ class BestOf(NamedTuple):
         return cls(size, Comparison(prompts, best, single), Comparison(prompts, candidate, best))
 
 
-def trials_to_tell(rate: float) -> int:
+def required_sample_size(rate: float) -> int:
     """Count the trials that it takes to tell a true win rate of `rate` from one half."""
     return math.ceil(((Z_95 / 2 + Z_POWER * math.sqrt(rate * (1 - rate))) / (rate - 0.5)) ** 2)
 

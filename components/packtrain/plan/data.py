@@ -25,7 +25,7 @@ def shares_of(plan: Plan) -> Shares:
     mixture = mixture_of(plan)
     for _ in mixture:
         pass
-    tell_findings(mixture)
+    log_findings(mixture)
     sizes = {split: sum(amounts.values()) for split, amounts in mixture.shares.items()}
     sizes |= {f"{split}/{unit}": count for split, amounts in mixture.shares.items() for unit, count in amounts.items()}
     check_splits(plan, sizes, mixture.dedup.drop_stats.dropped)
@@ -40,7 +40,7 @@ def check_unchanged(plan: Plan, mixture: Mixture) -> None:
             raise BadInput(f"{file.uri} has changed since this run began: run again.")
 
 
-def tell_findings(mixture: Mixture) -> None:
+def log_findings(mixture: Mixture) -> None:
     stats = mixture.dedup.drop_stats
     for reason, count in stats.dropped.items():
         say(f"  Dropped {count:,}: {stats.describe(reason)}")

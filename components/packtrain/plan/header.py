@@ -57,7 +57,7 @@ class StoredRun(Document):
         return self.artifacts.find(step, self.fingerprints[step])
 
 
-class DataFile(BaseModel):
+class _StoredFile(BaseModel):
     uri: str
 
 
@@ -65,7 +65,7 @@ class PlanHeader(StoredRun):
     name: str
     is_complete: bool  # it runs its pipeline to the end
     models: list[PinnedModel]  # the base model first
-    data: list[DataFile]
+    data: list[_StoredFile]
 
     @model_validator(mode="before")
     @classmethod

@@ -67,6 +67,10 @@ def check_plan(plan: Plan) -> None:
             fix = f"add one that has {unit}, with no `use` or `use: [{step.name}]`"
             if unit == "prompts" and not all(get_format(file.format).has_prompts for file in plan.data):
                 fix += ", and with `format: prompts` if it has one on each line"
+            if unit == "thumbs":
+                fix += ", and with `columns: {label: FIELD}` if `packtrain data inspect` ignores their field"
+            if step == SFT and plan.recipe.pipeline != SFT.pipeline:
+                fix += ", or set `sft.skip: true` to start from the model as it is"
             raise BadInput(f"No source feeds `{step.name}`: {fix}.")
     check_models(plan)
     check_extras(plan)
@@ -97,6 +101,8 @@ def _fixes(plan: Plan, split: Split, dropped: Collection[str]) -> Iterator[str]:
     if unit == "pairs" and any(get_format(file.format).has_scores for file in plan.data):
         yield "give it ratings of several answers to one prompt, which make pairs"
         yield from (f"set `pipeline: {name}`" for name, method in METHODS.items() if method.feedback == "thumbs")
+    if unit == "thumbs":
+        yield "give it more thumbs of that kind"
     if split.stage == "reward" and any("judge" in file.uses for file in plan.data):
         yield f"give it {unit} whose prompts are not in the judge's source"
     yield "give more distinct prompts or text (a tenth is held out, and the stages share the rest)"

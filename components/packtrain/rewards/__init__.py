@@ -1,4 +1,4 @@
-"""Whatever scores an answer, as PPO's reward or as the judge. With no source chosen, a reward model is trained."""
+"""Whatever scores an answer, for PPO. A judge is stored with each version, so it must be a model."""
 
 from typing import Any
 

@@ -9,7 +9,7 @@ from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone
 from packtrain.runtime.context import StepContext
 from packtrain.steps.inputs.models import starting_model
-from packtrain.steps.inputs.rewards import outside_reward
+from packtrain.steps.inputs.rewards import external_reward
 from packtrain.training.methods.ppo import train_ppo
 from packtrain.training.methods.rollouts import PpoModels
 from packtrain.types import Metrics
@@ -20,7 +20,7 @@ def run(ctx: StepContext) -> Metrics:
     config = replace(recipe[PPO], max_prompt_tokens=recipe.max_prompt_tokens)
     model = starting_model(ctx)
     backbone = Backbone(model, recipe.precision, recipe.quantization)
-    reward = outside_reward(ctx) or ctx.fetch(REWARD)
+    reward = external_reward(ctx) or ctx.fetch(REWARD)
     models = PpoModels.on(backbone, Template.load(model), reward, recipe.lora, recipe.seed, config.advantage == "gae")
     metrics, history = train_ppo(models, Prompts(ctx.splits()[0]), config, recipe.seed, ctx.hooks)
     models.policy.save(ctx.output)

@@ -10,7 +10,7 @@ from packtrain.data.tokenize.prepare import prepare
 from packtrain.errors import BadInput
 from packtrain.json_files import read_config
 from packtrain.models.hf.families import OTHER, family_of, lora_targets
-from packtrain.plan.data import check_unchanged, mixture_of, tell_findings
+from packtrain.plan.data import check_unchanged, log_findings, mixture_of
 from packtrain.plan.graph import scorers_of
 from packtrain.plan.validate import check_splits
 from packtrain.runtime.context import StepContext
@@ -18,7 +18,7 @@ from packtrain.steps.inputs.baseline import unseen_prompts
 from packtrain.steps.inputs.models import as_native
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
-from packtrain.types import Metrics, ask, under
+from packtrain.types import Metrics, ask, with_system_prompt
 
 
 def run(ctx: StepContext) -> Metrics:
@@ -30,7 +30,7 @@ def run(ctx: StepContext) -> Metrics:
     stats = mixture.dedup.drop_stats
     sizes, shortened = prepare(mixture, template, ctx.recipe.max_length, ctx.output, process.cores())
     check_unchanged(ctx.plan, mixture)
-    tell_findings(mixture)
+    log_findings(mixture)
     check_splits(ctx.plan, sizes, stats.dropped)
     if ctx.plan.runs(EVALUATE):
         unseen_prompts(ctx, ctx.output)
@@ -57,7 +57,7 @@ def _check_later_steps(ctx: StepContext, template: Template) -> None:
     """Refuse what they would find only after some training."""
     template.with_system(ctx.recipe.system)
     if EVALUATE.data in ctx.plan.stages:
-        template.fit(under(ctx.recipe.system, ask("?")), ctx.recipe.max_prompt_tokens)
+        template.fit(with_system_prompt(ctx.recipe.system, ask("?")), ctx.recipe.max_prompt_tokens)
     for scorer in scorers_of(ctx.recipe.pipeline):
         if classifier := ctx.plan.reward_ref(scorer).model:
             load_tokenizer(ctx.model(classifier, weights=False))

@@ -16,8 +16,8 @@ from packtrain.training.state import History, Optimizer, TrainState
 from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Metrics
 
-WARM_UP_SHARE = 0.03
-FINAL_RATE_SHARE = 0.1
+WARMUP_RATIO = 0.03
+MIN_LR_RATIO = 0.1
 
 Batch = TypeVar("Batch")
 
@@ -94,8 +94,8 @@ def totals(history: History, data: Examples, config: FitConfig, unit: str) -> Me
 
 def lr_multiplier(step: int, steps: int) -> float:
     """Warm up linearly, and then decay along half a cosine."""
-    warm_up = math.ceil(WARM_UP_SHARE * steps)
+    warm_up = math.ceil(WARMUP_RATIO * steps)
     if step < warm_up:
         return (step + 1) / warm_up
     cosine = (1 + math.cos(math.pi * (step - warm_up) / max(1, steps - warm_up))) / 2
-    return FINAL_RATE_SHARE + (1 - FINAL_RATE_SHARE) * cosine
+    return MIN_LR_RATIO + (1 - MIN_LR_RATIO) * cosine

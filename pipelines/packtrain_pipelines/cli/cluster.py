@@ -58,7 +58,7 @@ def compile_package(
         if target is Target.argo:
             _write(output, dump_yaml(templates.workflow_template(run_spec)))
         else:
-            from packtrain_pipelines.kubeflow.pipelines import build, package
+            from packtrain_pipelines.kubeflow.compiler import build, package
 
             _write(output, package(build(run_spec)))
 

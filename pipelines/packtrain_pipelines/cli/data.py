@@ -117,7 +117,7 @@ def _render_question(question: Question, template: "Template", max_length: int) 
     best = set(question.best)
     for (answer, number), ids in zip(numbers.items(), example.answers, strict=True):
         use = "for SFT" if answer in best else "not imitated"
-        if vote := question.votes.get(answer):
+        if not question.pairs and (vote := question.votes.get(answer)):
             use += ", thumb up" if vote > 0 else ", thumb down"
         cut = "" if ids[-1] == template.end_id else ", cut"
         yield f"--- answer {number}, {len(ids)} tokens, {use}{cut}\n{_decoded(ids, template)}"

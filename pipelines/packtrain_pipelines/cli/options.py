@@ -14,7 +14,7 @@ from packtrain.store.location import Location
 RecipeName = Annotated[str, typer.Argument(metavar="[RECIPE]", help="A built-in name, or a YAML file or URI.")]
 Data = Annotated[
     list[str] | None,
-    typer.Option("--data", metavar="URI", help="A file, folder or glob. Repeatable. Replaces the recipe's data."),
+    typer.Option("--data", metavar="URI", help="A file, folder, glob or {source}. Repeatable. Replaces the recipe's."),
 ]
 Model = Annotated[str | None, typer.Option("--model", metavar="M", help="A hub name, a folder or a URI.")]
 Store = Annotated[str, typer.Option("--store", metavar="URI", help="Where artifacts, runs and models are kept.")]

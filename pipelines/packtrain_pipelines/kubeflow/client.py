@@ -18,8 +18,8 @@ from packtrain.progress import say
 from packtrain_pipelines.argo.status import Workflow
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.cluster.pod_spec import Object, without_empty
+from packtrain_pipelines.kubeflow.compiler import build, package
 from packtrain_pipelines.kubeflow.connection import Client, equals_filter, translating_errors
-from packtrain_pipelines.kubeflow.pipelines import build, package
 from packtrain_pipelines.submission.cron import Cron
 from packtrain_pipelines.submission.platform import Run, RunSpec, RunState, Scheduled, object_name
 

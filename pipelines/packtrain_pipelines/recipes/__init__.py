@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from packtrain.config.loading import parse_override, parse_recipe
 from packtrain.config.recipe import Recipe, Source
@@ -27,7 +28,7 @@ def load_recipe(
 ) -> Recipe:
     """Load a built-in name, a file or a URI, or with none the defaults alone."""
     overrides = [parse_override(assignment) for assignment in assignments]
-    overrides += [(key, value) for key, value in (("data", list(data)), ("model", model)) if value]
+    overrides += [(key, value) for key, value in (("data", [*map(_source, data)]), ("model", model)) if value]
     loaded = _parse(recipe, overrides)
     check_formats(loaded.data)
     return loaded
@@ -45,8 +46,12 @@ def _parse(recipe: str, overrides: Sequence[tuple[str, object]]) -> Recipe:
 
 
 def load_source(uri: str, format: str | None = None, columns: str | None = None) -> Source:
-    """Check a source as a recipe's would be. In braces, `uri` is a whole source."""
-    whole = parse_yaml(uri, "The source") if uri.startswith("{") else {"uri": uri}
+    """Check a source as a recipe's would be."""
     given = {"format": format, "columns": columns and parse_yaml(columns, "--columns")}
-    source = whole | {key: value for key, value in given.items() if value}
+    source = _source(uri) | {key: value for key, value in given.items() if value}
     return load_recipe("", assignments=[f"data={yaml_line([source])}"]).data[0]
+
+
+def _source(typed: str) -> Any:
+    """Read a URI, or in braces a whole source."""
+    return parse_yaml(typed, "The source") if typed.startswith("{") else {"uri": typed}

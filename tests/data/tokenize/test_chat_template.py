@@ -10,7 +10,7 @@ from packtrain.config.sections import SamplingConfig
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.errors import BadInput
 from packtrain.models.export.merge_lora import write_inference_config
-from packtrain.types import Turn, ask, under
+from packtrain.types import Turn, ask, with_system_prompt
 from tests import tiny
 
 BRACKET_TEMPLATE = (
@@ -108,7 +108,7 @@ def test_a_saved_template_adds_the_system_prompt_as_text(name, system):
     for prompt in (ask("Why?"), CONVERSATION):
         messages, saved = [turn._asdict() for turn in prompt], template.with_system(system)
         served = template.tokenizer.apply_chat_template(messages, None, None, saved, True, tokenize=False)
-        assert served == template.render(under(system, prompt))
+        assert served == template.render(with_system_prompt(system, prompt))
 
 
 def test_a_template_that_ignores_the_system_prompt_is_refused():

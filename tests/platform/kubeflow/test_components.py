@@ -14,7 +14,7 @@ from packtrain.store.location import Location
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.jobs.placement import JobSettings
 from packtrain_pipelines.kubeflow import components, configure, stackllama
-from packtrain_pipelines.kubeflow.pipelines import package
+from packtrain_pipelines.kubeflow.compiler import package
 from packtrain_pipelines.submission.parameters import unescape
 from tests.platform.expansion import AWKWARD
 from tools import generate

@@ -8,7 +8,7 @@ import kfp
 import pytest
 
 from packtrain_pipelines.cluster import Cluster
-from packtrain_pipelines.kubeflow.pipelines import build, package
+from packtrain_pipelines.kubeflow.compiler import build, package
 from packtrain_pipelines.submission.platform import RunSpec
 from tests import servers
 from tests.platform.kubeflow.test_components import own_pipeline

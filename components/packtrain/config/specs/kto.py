@@ -14,9 +14,9 @@ class KtoConfig(FitConfig):
     beta: float = key(0.1, gt=0)
     """Strength of the KL constraint to the SFT model (β)."""
     desirable_weight: float | None = key(None, gt=0)
-    """Loss weight of a thumb up (λ_D). With `null`, the thumbs up together count for half, however many they are."""
+    """Loss weight of a thumb up (λ_D). With neither weight set, each kind counts for half; with one, the other is 1."""
     undesirable_weight: float | None = key(None, gt=0)
-    """Loss weight of a thumb down (λ_U). With `null`, the thumbs down together count for half."""
+    """Loss weight of a thumb down (λ_U)."""
 
 
 KTO = StepSpec(

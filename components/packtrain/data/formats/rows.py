@@ -1,17 +1,18 @@
 """The formats in which each row stands alone: pairs, ratings, conversations, completions and prompts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from packtrain.data.drop_stats import BadRow, SkipRow
+from packtrain.data.drop_stats import BadRow, FileStats, SkipRow
 from packtrain.data.formats import messages
 from packtrain.data.formats.columns import RATINGS, Values, group_key, plain_name, text
 from packtrain.data.formats.detect import Preview
 from packtrain.data.formats.messages import Message
-from packtrain.data.formats.spec import ALL_STAGES, Drop, Format, Roles, per_row
+from packtrain.data.formats.spec import ALL_STAGES, Drop, Format, MappedRow, Roles, per_row
 from packtrain.data.readers.streams import Row, lines, open_text
-from packtrain.data.records import Question, Rating, split_key, without_system
+from packtrain.data.records import Question, Rating, Record, split_key, without_system
+from packtrain.errors import BadInput
 from packtrain.store.location import Location
 from packtrain.types import Prompt
 
@@ -164,6 +165,19 @@ def _key(values: Values, prompt: Prompt) -> bytes:
     return group_key(values) or split_key(without_system(prompt)[0].content)
 
 
+def _read_rated(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Record]:
+    """Refuse labels of 1, 0 and -1, where 0 may be a thumb down or no vote at all."""
+    unseen = {0.0, -1.0}
+    for row in rows:
+        unseen -= {_number(_word(row.values.get("label")))}
+        if not unseen:
+            raise BadInput(
+                f"{stats.uri} has labels of both 0 and -1 (by {row.place}): leave the label empty where there was no "
+                "vote, and use one value for a thumb down."
+            )
+        yield from per_row(rated_answer)([row], stats)
+
+
 def _ratings(values: Values, answer: str) -> Iterator[Rating]:
     """A thumb and a number may stand side by side, and then an answer must pass both."""
     if word := _word(values.get("label")):
@@ -225,7 +239,7 @@ STACK_EXCHANGE_PAIRED = Format(
 PREFERENCE_PAIRS = Format(
     "preference-pairs", _PAIR, lambda _: True, per_row(pair), ALL_STAGES, is_ambiguous=_may_ignore_the_prompt
 )
-RATED_ANSWERS = Format("rated-answers", _RATED, lambda _: True, per_row(rated_answer), ALL_STAGES)
+RATED_ANSWERS = Format("rated-answers", _RATED, lambda _: True, _read_rated, ALL_STAGES)
 CONVERSATIONS = Format(
     "conversations", _CHAT, lambda it: messages.has_roles(it.values["messages"]), per_row(conversation), ("sft", "ppo")
 )

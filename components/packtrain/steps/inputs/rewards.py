@@ -20,7 +20,7 @@ from packtrain.training.hooks import NO_HOOKS
 from packtrain.training.methods.reward_model import Reward, TrainedReward
 
 
-def outside_reward(ctx: StepContext) -> Reward | None:
+def external_reward(ctx: StepContext) -> Reward | None:
     ref = ctx.plan.reward_ref(REWARD)
     if not (source := source_of(ref.section, ref.config)):
         return None
@@ -29,7 +29,7 @@ def outside_reward(ctx: StepContext) -> Reward | None:
 
 
 def reward_of(ctx: StepContext) -> Reward:
-    if outside := outside_reward(ctx):
+    if outside := external_reward(ctx):
         return outside
     model = ctx.fetch(MERGE_SFT)
     backbone = Backbone(model, ctx.recipe.precision, ctx.recipe.quantization)

@@ -70,9 +70,9 @@ def train_on_implicit_rewards(
 
     throughput = Throughput(data.feedback, policy.backbone)
     history = fit(policy.parameters(), step, data, config, seed, hooks, throughput, rewards.ref_logprobs)
-    unseen = held_out.first_pairs(config.held_out)
+    unseen = held_out.first_pairs(config.held_out, policy.backbone.context_length)
     rewards.cache_reference(unseen)
-    scores = pair_scores(policy.backbone, rewards, unseen)
+    scores = pair_scores(policy.backbone, rewards, unseen, data.feedback)
     margin = require_finite(float((scores[:, 0] - scores[:, 1]).mean()))
     return ranking_metrics(scores) | {"margin": margin} | totals(history, data, config, data.feedback), history
 

@@ -22,8 +22,8 @@ from packtrain.types import Example, Metrics
 def train_kto(
     policy: Policy, data: Examples, held_out: Examples, config: KtoConfig, seed: int, hooks: Hooks = NO_HOOKS
 ) -> tuple[Metrics, History]:
-    balanced = data.class_weights()
-    weights = (config.desirable_weight or balanced[0], config.undesirable_weight or balanced[1])
+    up, down = config.desirable_weight, config.undesirable_weight
+    weights = (up or 1.0, down or 1.0) if up or down else data.class_weights()
     rewards = ImplicitRewards(policy, config.beta)
     return train_on_implicit_rewards(rewards, partial(backward, rewards, weights), data, held_out, config, seed, hooks)
 

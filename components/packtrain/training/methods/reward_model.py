@@ -22,7 +22,7 @@ from packtrain.training.loop import Outcome, fit, totals
 from packtrain.training.losses import ranking_loss, thumbs_loss
 from packtrain.training.state import History, require_finite
 from packtrain.training.throughput import Throughput
-from packtrain.types import Example, Metrics, Prompt
+from packtrain.types import Example, Feedback, Metrics, Prompt
 
 Reward = Callable[[Sequence[Prompt], Sequence[str]], Tensor]  # also a judge: from text, a score for each answer
 
@@ -34,11 +34,14 @@ def train_reward(
     if data.feedback == "thumbs":
         step = partial(backward_on_thumbs, scorer, data.class_weights())
     history = fit(scorer.parameters(), step, data, config, seed, hooks, Throughput(data.feedback, scorer.backbone))
-    unseen = held_out.first_pairs(config.held_out)
-    scores = pair_scores(scorer.backbone, scorer.scores, unseen)
+    unseen = held_out.first_pairs(config.held_out, scorer.backbone.context_length)
+    scores = pair_scores(scorer.backbone, scorer.scores, unseen, data.feedback)
     standardize(scorer, scores)
-    trials = {"held_out_questions": min(len(unseen), len(scores))}
-    return ranking_metrics(scores) | trials | totals(history, data, config, data.feedback), history
+    questions = len(unseen)  # the gate's independent trials
+    if data.feedback == "thumbs":
+        questions = min(len({tuple(example.prompt) for example in unseen[side::2]}) for side in (0, 1))
+    metrics = ranking_metrics(scores) | {"held_out_questions": questions}
+    return metrics | totals(history, data, config, data.feedback), history
 
 
 def backward(scorer: Scorer, examples: Sequence[Example]) -> Outcome:
@@ -107,13 +110,16 @@ def score_texts(scorer: Scorer, template: Template, prompts: Sequence[Prompt], a
 
 
 @torch.no_grad()
-def pair_scores(backbone: Backbone, score: Callable[[PackedBatch], Tensor], examples: Sequence[Example]) -> Tensor:
-    """Score what `Examples.first_pairs` gives: [pairs, 2] as (better, worse)."""
-    with progress("held-out data", sum(example.size for example in examples)) as advance:
+def pair_scores(
+    backbone: Backbone, score: Callable[[PackedBatch], Tensor], examples: Sequence[Example], feedback: Feedback
+) -> Tensor:
+    """Score what `Examples.first_pairs` gives: [pairs, 2] as (better, worse), for thumbs the mean over both prompts."""
+    with progress("held-out pairs", sum(example.size for example in examples)) as advance:
 
         def paired(batch: PackedBatch) -> Tensor:
-            scores = score(batch)[batch.pairs] if len(batch.pairs) else score(batch)
+            scores = score(batch)[batch.pairs]
             advance(len(scores) * collectives.world_size(), "")
             return scores
 
-        return backbone.map_batches(paired, examples).view(-1, 2)
+        scores = backbone.map_batches(paired, examples)
+    return scores.view(-1, 2, 2).mean(dim=1) if feedback == "thumbs" else scores

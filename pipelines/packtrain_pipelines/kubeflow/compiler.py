@@ -1,4 +1,4 @@
-"""The graph as a KFP pipeline."""
+"""Compiles the graph to a KFP pipeline."""
 
 import inspect
 import tempfile
