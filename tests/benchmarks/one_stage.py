@@ -20,11 +20,10 @@ from packtrain.models.heads import Policy, Scorer
 from packtrain.process import tune_memory
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.training.hooks import Hooks
-from packtrain.training.loop import fit
+from packtrain.training.loop import Throughput, fit
 from packtrain.training.methods import reward_model, sft
 from packtrain.training.methods.ppo import train_ppo
 from packtrain.training.methods.rollouts import PpoModels
-from packtrain.training.throughput import Throughput
 from packtrain.types import ask
 from tests.benchmarks.workloads import JOBS, MAX_LENGTH, MODEL, side_arguments
 

@@ -4,6 +4,7 @@ from lxml import html
 from packtrain.evaluation.gate import decide
 from packtrain.evaluation.metrics import Answer, Comparison, Side
 from packtrain.evaluation.report import HEIGHT, MAX_POINTS, WIDTH, Report, line_chart
+from packtrain.plan.graph import steps_of
 from packtrain.types import ask
 
 MARKUP = '<script>alert("你好")</script> & {{ 7 * 7 }} <img src=x>'
@@ -34,7 +35,17 @@ def page():
         "ppo": {"episodes": 4, "reward_before": 0, "reward_after": 1, "first_kl": -1e-7, "final_kl": 3},
     }
     histories = {"sft": [{"loss": 3.0}], "ppo": [{"reward": 0, "kl": 0, "length": 5}] * 2}
-    report = Report("bot", MARKUP, "version 3", MARKUP, decide(comparison, None), comparison, metrics, histories)
+    report = Report(
+        "bot",
+        MARKUP,
+        "version 3",
+        MARKUP,
+        steps_of("stackllama"),
+        decide(comparison, None),
+        comparison,
+        metrics,
+        histories,
+    )
     return html.fromstring(report.html())
 
 

@@ -8,9 +8,8 @@ import torch
 from packtrain.errors import CredentialsExpired
 from packtrain.training import checkpointing
 from packtrain.training.hooks import Hooks
-from packtrain.training.loop import Outcome, lr_multiplier, run_steps
+from packtrain.training.loop import Outcome, Throughput, lr_multiplier, run_steps
 from packtrain.training.state import Optimizer, TrainState
-from packtrain.training.throughput import Throughput
 from tests.training.stages import STEPS, CheckpointStore, prepare, train
 
 IDLE = SimpleNamespace(flop_counter=SimpleNamespace(flops=0), dtype=torch.float32)  # in the place of a backbone

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from packtrain.config.keys import Config, ModelRef, key
 from packtrain.config.sections import FitConfig, LoraConfig, Precision, Quantization, SamplingConfig, TemplateName
-from packtrain.config.specs import METHODS, SPECS
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.specs.ppo import PPO, PpoConfig
-from packtrain.config.specs.reward import JUDGE, REWARD
+from packtrain.config.specs import EVALUATE, JUDGE, METHODS, PPO, REWARD, SPECS
+from packtrain.config.specs.ppo import PpoConfig
 from packtrain.config.step_spec import ConfigT, Step, StepSpec
 
 SECTIONS: dict[str, type[Any]] = {"lora": LoraConfig} | {

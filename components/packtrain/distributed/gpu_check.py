@@ -19,7 +19,7 @@ def _fault(count: int) -> str | None:
     if torch.accelerator.current_accelerator() is None:
         return f"torch {torch.__version__} is built for CPUs alone: use the CUDA image, or set `gpus: 0`"
     if not torch.accelerator.is_available():
-        return f"torch {torch.__version__} cannot use it ({_why_unavailable()}): mend the node, or set `gpus: 0`"
+        return f"torch {torch.__version__} cannot use it ({_why_unavailable()}): fix the node, or set `gpus: 0`"
     if (found := torch.accelerator.device_count()) < count:
         return f"torch finds {found}: check the node's device plugin, and CUDA_VISIBLE_DEVICES"
     if torch.version.cuda and (needed := _oldest_supported()) > torch.cuda.get_device_capability():

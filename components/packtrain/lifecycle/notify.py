@@ -2,7 +2,7 @@
 
 from html import escape
 
-from packtrain.config.step_spec import PREPARE
+from packtrain.config.specs import PREPARE
 from packtrain.errors import Failure, as_failure
 from packtrain.plan.header import Latest, PlanHeader
 from packtrain.progress import say

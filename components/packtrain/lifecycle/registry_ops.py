@@ -1,6 +1,6 @@
 """The registry's commands. Each decides afresh if a run changes the registry first."""
 
-from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs import EVALUATE
 from packtrain.config.step_spec import Artifact
 from packtrain.errors import BadInput
 from packtrain.lifecycle.repair import verify

@@ -5,9 +5,7 @@ from dataclasses import replace
 from packtrain.config.keys import ModelRef
 from packtrain.config.loading import dump_recipe
 from packtrain.config.recipe import MODEL_KEYS, Recipe, Source
-from packtrain.config.specs import METHODS
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.step_spec import PREPARE
+from packtrain.config.specs import EVALUATE, METHODS, PREPARE
 from packtrain.data.files.resolve import content_id, find_files
 from packtrain.data.formats import check_formats
 from packtrain.data.source import make_reader

@@ -1,6 +1,6 @@
 """A plan's data, as `prepare` and `check` read it."""
 
-from packtrain.config.step_spec import PREPARE
+from packtrain.config.specs import PREPARE
 from packtrain.data.dedup import DataFile
 from packtrain.data.files.resolve import can_change
 from packtrain.data.mixture import Mixture

@@ -4,8 +4,7 @@ import shlex
 import sys
 from importlib.util import find_spec
 
-from packtrain.config.specs.distill import DISTILL
-from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs import DISTILL, EVALUATE
 from packtrain.errors import BadInput
 from packtrain.plan.schema import Plan
 

@@ -4,10 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from packtrain.config.recipe import Recipe
-from packtrain.config.specs import METHODS
-from packtrain.config.specs.gate import EVALUATE, PROMOTE
-from packtrain.config.specs.reward import JUDGE
-from packtrain.config.step_spec import PREPARE, Artifact, Step, merge_of
+from packtrain.config.specs import EVALUATE, JUDGE, METHODS, PREPARE, PROMOTE
+from packtrain.config.step_spec import Artifact, Step, merge_of
 from packtrain.errors import BadInput
 
 PLAN = "plan"  # comes first in every pipeline, and gives the others their plan

@@ -9,9 +9,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, computed_field, model_validator
 
 from packtrain.config.recipe import Recipe
-from packtrain.config.specs import METHODS
-from packtrain.config.specs.reward import JUDGE
-from packtrain.config.step_spec import PREPARE, Artifact, Stage, Step
+from packtrain.config.specs import JUDGE, METHODS, PREPARE
+from packtrain.config.step_spec import Artifact, Stage, Step
 from packtrain.data.formats import get_format
 from packtrain.errors import BadInput
 from packtrain.plan.graph import steps_for

@@ -4,9 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from packtrain.config.recipe import Source
-from packtrain.config.specs import METHODS
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.specs.sft import SFT
+from packtrain.config.specs import EVALUATE, METHODS, SFT
 from packtrain.config.step_spec import Stage
 from packtrain.data.formats import get_format
 from packtrain.data.formats.spec import Format

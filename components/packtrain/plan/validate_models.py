@@ -1,9 +1,6 @@
 """What a plan asks of its models that they cannot do, as far as their configs tell."""
 
-from packtrain.config.specs.distill import DISTILL
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.specs.ppo import PPO
-from packtrain.config.specs.reward import JUDGE, REWARD
+from packtrain.config.specs import DISTILL, EVALUATE, JUDGE, PPO, REWARD
 from packtrain.data.formats import get_format
 from packtrain.errors import BadInput
 from packtrain.models.hf.families import OTHER, context_length, family_of, kept_layers, lora_targets, num_layers_of

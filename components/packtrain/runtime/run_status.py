@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from packtrain.config.specs.gate import PROMOTE
+from packtrain.config.specs import PROMOTE
 from packtrain.errors import BadInput, Failure
 from packtrain.plan.graph import PLAN
 from packtrain.plan.header import PLAN_FILE, PlanHeader

@@ -1,6 +1,6 @@
 """Train the student on a frozen teacher's distribution."""
 
-from packtrain.config.specs.distill import DISTILL
+from packtrain.config.specs import DISTILL
 from packtrain.data.dataset import Examples
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy

@@ -6,11 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.specs.ppo import PPO
-from packtrain.config.specs.reward import JUDGE
-from packtrain.config.specs.sft import MERGE_SFT
-from packtrain.config.step_spec import PREPARE
+from packtrain.config.specs import EVALUATE, JUDGE, MERGE_SFT, PPO, PREPARE
 from packtrain.data.leakage import TRAINED_KEYS
 from packtrain.data.tokenize.chat_template import Template, load_tokenizer
 from packtrain.evaluation.gate import decide

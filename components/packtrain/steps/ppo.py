@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from packtrain.config.specs.ppo import PPO
-from packtrain.config.specs.reward import REWARD
+from packtrain.config.specs import PPO, REWARD
 from packtrain.data.dataset import Prompts
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.models.backbone import Backbone

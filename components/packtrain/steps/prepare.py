@@ -4,7 +4,7 @@ from pathlib import Path
 
 from packtrain import process
 from packtrain.config.sections import LoraConfig
-from packtrain.config.specs.gate import EVALUATE
+from packtrain.config.specs import EVALUATE
 from packtrain.data.tokenize.chat_template import Template, load_tokenizer
 from packtrain.data.tokenize.prepare import prepare
 from packtrain.errors import BadInput

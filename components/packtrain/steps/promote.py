@@ -2,8 +2,7 @@
 
 import json
 
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.specs.reward import JUDGE
+from packtrain.config.specs import EVALUATE, JUDGE
 from packtrain.lifecycle.registry_ops import candidate_of, version_of
 from packtrain.plan.schema import Plan
 from packtrain.runtime.context import StepContext

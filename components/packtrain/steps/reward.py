@@ -1,8 +1,7 @@
 """`reward` and `judge`: models that rank answers as people did."""
 
 from packtrain.config.sections import FitConfig
-from packtrain.config.specs.reward import JUDGE, REWARD
-from packtrain.config.step_spec import PREPARE
+from packtrain.config.specs import JUDGE, PREPARE, REWARD
 from packtrain.data.dataset import Examples, read_text_pairs
 from packtrain.data.splits import Split
 from packtrain.models.backbone import Backbone

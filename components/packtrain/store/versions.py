@@ -8,8 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from packtrain.config.sections import Quantization, TemplateName
-from packtrain.config.specs import SPECS
-from packtrain.config.specs.sft import SFT
+from packtrain.config.specs import SFT, SPECS
 from packtrain.config.step_spec import Artifact
 from packtrain.config.yaml_io import dump_yaml
 from packtrain.store.artifacts import Artifacts, Manifest

@@ -11,7 +11,7 @@ import typer
 from packtrain import process
 from packtrain.config.recipe import NAME_PATTERN
 from packtrain.config.sections import Precision, SamplingConfig
-from packtrain.config.specs.ppo import PPO
+from packtrain.config.specs import PPO
 from packtrain.data.drop_stats import DropStats, FileStats
 from packtrain.data.records import Question
 from packtrain.data.source import RowLimit, make_reader

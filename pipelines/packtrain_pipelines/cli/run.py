@@ -3,8 +3,8 @@
 from functools import partial
 from itertools import groupby
 
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.step_spec import PREPARE, Stage
+from packtrain.config.specs import EVALUATE, PREPARE
+from packtrain.config.step_spec import Stage
 from packtrain.data.source import about_fields
 from packtrain.data.splits import Split
 from packtrain.plan.build import make_plan

@@ -7,7 +7,7 @@ from typing import Any
 
 from kfp import compiler, dsl
 
-from packtrain.config.specs.gate import PROMOTE
+from packtrain.config.specs import PROMOTE
 from packtrain.config.step_spec import Step
 from packtrain.plan.graph import PLAN, steps_of
 from packtrain_pipelines.cluster import Cluster

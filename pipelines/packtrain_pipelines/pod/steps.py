@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from packtrain.config.specs.gate import PROMOTE
+from packtrain.config.specs import PROMOTE
 from packtrain.errors import Failure, as_failure
 from packtrain.plan.graph import PLAN, steps_of
 from packtrain.plan.schema import Plan

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from packtrain.config.specs.gate import EVALUATE
-from packtrain.config.specs.sft import MERGE_SFT
+from packtrain.config.specs import EVALUATE, MERGE_SFT
 from packtrain.data.dataset import Prompts
 from packtrain.data.leakage import PROMPT_KEYS, TRAINED_KEYS, among
 from packtrain.errors import BadInput

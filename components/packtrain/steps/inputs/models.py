@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from packtrain.config.specs.distill import DISTILL
+from packtrain.config.specs import DISTILL
 from packtrain.models.hf.converters.convert import native_folder
 from packtrain.runtime.context import StepContext
 

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import torch
 
-from packtrain.config.specs.reward import REWARD
-from packtrain.config.specs.sft import MERGE_SFT
+from packtrain.config.specs import MERGE_SFT, REWARD
 from packtrain.data.tokenize.chat_template import Template
 from packtrain.errors import BadInput
 from packtrain.lifecycle.repair import merge_again

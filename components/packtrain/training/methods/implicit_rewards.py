@@ -16,10 +16,9 @@ from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy
 from packtrain.training import losses
 from packtrain.training.hooks import Hooks
-from packtrain.training.loop import Outcome, fit, step_count, totals
+from packtrain.training.loop import Outcome, Throughput, fit, step_count, totals
 from packtrain.training.methods.reward_model import pair_scores, ranking_metrics
 from packtrain.training.state import History, require_finite
-from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Metrics
 
 

@@ -16,10 +16,9 @@ from packtrain.progress import say
 from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
-from packtrain.training.loop import Outcome, run_steps
+from packtrain.training.loop import Outcome, Throughput, run_steps
 from packtrain.training.methods.rollouts import PpoModels, Rollout, roll_out
 from packtrain.training.state import History, Optimizer, TrainState
-from packtrain.training.throughput import Throughput
 from packtrain.types import Metrics, Prompt
 
 

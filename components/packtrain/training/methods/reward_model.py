@@ -18,10 +18,9 @@ from packtrain.models.heads import Scorer
 from packtrain.progress import progress
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
-from packtrain.training.loop import Outcome, fit, totals
+from packtrain.training.loop import Outcome, Throughput, fit, totals
 from packtrain.training.losses import ranking_loss, thumbs_loss
 from packtrain.training.state import History, require_finite
-from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Feedback, Metrics, Prompt
 
 Reward = Callable[[Sequence[Prompt], Sequence[str]], Tensor]  # also a judge: from text, a score for each answer

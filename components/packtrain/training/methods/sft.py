@@ -14,9 +14,8 @@ from packtrain.models.heads import Policy
 from packtrain.progress import progress
 from packtrain.training.gradients import backpropagate
 from packtrain.training.hooks import NO_HOOKS, Hooks
-from packtrain.training.loop import Outcome, fit, totals
+from packtrain.training.loop import Outcome, Throughput, fit, totals
 from packtrain.training.state import History, require_finite
-from packtrain.training.throughput import Throughput
 from packtrain.types import Example, Metrics
 
 
