@@ -211,12 +211,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
-          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
-          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
-          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
-          \ plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str = \"\
+          distill\") -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\",\
+          \ str)]\n):\n    \"\"\"Run a step. Each spec's component is a copy of this\
+          \ one.\n\n    Args:\n        plan: The output of `plan`.\n        step:\
+          \ The step's name.\n    \"\"\"\n    from packtrain_pipelines import pod\n\
+          \n    return pod.step(step, plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -251,12 +251,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
-          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
-          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
-          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
-          \ plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str = \"\
+          merge-sft\") -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\"\
+          , str)]\n):\n    \"\"\"Run a step. Each spec's component is a copy of this\
+          \ one.\n\n    Args:\n        plan: The output of `plan`.\n        step:\
+          \ The step's name.\n    \"\"\"\n    from packtrain_pipelines import pod\n\
+          \n    return pod.step(step, plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch
@@ -348,12 +348,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
-          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
-          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
-          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
-          \ plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str = \"\
+          prepare\") -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\",\
+          \ str)]\n):\n    \"\"\"Run a step. Each spec's component is a copy of this\
+          \ one.\n\n    Args:\n        plan: The output of `plan`.\n        step:\
+          \ The step's name.\n    \"\"\"\n    from packtrain_pipelines import pod\n\
+          \n    return pod.step(step, plan).show(metrics), plan\n\n"
         env:
         - name: PACKTRAIN_SCRATCH
           value: /scratch

@@ -53,12 +53,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple(\"\
-          Outputs\", [(\"uri\", str), (\"plan\", str)]):\n    \"\"\"Run a step. Each\
-          \ spec's component is a copy of this one.\n\n    Args:\n        plan: The\
-          \ output of `plan`.\n        step: The step's name.\n    \"\"\"\n    from\
-          \ packtrain_pipelines import pod\n\n    return pod.step(step, plan).show(metrics),\
-          \ plan\n\n"
+          \ *\n\ndef run_step(plan: str, metrics: Output[Metrics], step: str = \"\
+          dpo\") -> NamedTuple(\n    \"Outputs\", [(\"uri\", str), (\"plan\", str)]\n\
+          ):\n    \"\"\"Run a step. Each spec's component is a copy of this one.\n\
+          \n    Args:\n        plan: The output of `plan`.\n        step: The step's\
+          \ name.\n    \"\"\"\n    from packtrain_pipelines import pod\n\n    return\
+          \ pod.step(step, plan).show(metrics), plan\n\n"
         image: packtrain:0.1.0
 pipelineInfo:
   name: dpo

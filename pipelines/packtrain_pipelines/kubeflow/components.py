@@ -65,7 +65,9 @@ def plan(
 
 
 @dsl.component(base_image=DEFAULT_IMAGE, install_kfp_package=False)
-def run_step(plan: str, metrics: Output[Metrics], step: str) -> NamedTuple("Outputs", [("uri", str), ("plan", str)]):
+def run_step(plan: str, metrics: Output[Metrics], step: str = "prepare") -> NamedTuple(
+    "Outputs", [("uri", str), ("plan", str)]
+):
     """Run a step. Each spec's component is a copy of this one.
 
     Args:
@@ -150,7 +152,9 @@ def _component_for(step: Step) -> Any:
     after = f" `{step.name}` comes after `{step.needs[-1]}`." if step.needs else ""
     component.description = spec.description = step.about + after
     spec.inputs["step"].default = step.name
-    spec.inputs["step"].optional = True
+    # The default goes into the source too: KFP's server gives components with equal containers one set of defaults.
+    command = spec.implementation.container.command
+    command[-1] = command[-1].replace('step: str = "prepare"', f'step: str = "{step.name}"')
     return component
 
 

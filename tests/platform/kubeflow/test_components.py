@@ -10,6 +10,7 @@ from kfp import components as loading
 from kfp import dsl, local
 
 from packtrain.errors import BadInput
+from packtrain.plan.graph import STEPS
 from packtrain.store.location import Location
 from packtrain_pipelines.cluster import Cluster
 from packtrain_pipelines.jobs.placement import JobSettings
@@ -190,3 +191,11 @@ def test_compile_with_no_recipe_gives_the_general_package(packtrain, target):
     packtrain("compile", "--target", target, "-o", "new/folder/package.yaml")
     general = dict(generate.files())[f"pipelines/compiled/stackllama.{target}.yaml"]
     assert Path("new/folder/package.yaml").read_text() == general
+
+
+def test_components_with_different_defaults_have_different_containers():
+    """KFP's server keeps one spec for each distinct container, so `prepare` would otherwise run `merge`'s step."""
+    specs = [getattr(components, components.component_name(step)).component_spec for step in STEPS.values()]
+    defaults = {tuple(spec.implementation.container.command): spec.inputs.get("step") for spec in specs}
+    assert len(defaults) == len({spec.name for spec in specs})
+    assert all(f'step: str = "{step.default}"' in command[-1] for command, step in defaults.items() if step)
