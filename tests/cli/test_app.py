@@ -102,7 +102,7 @@ def test_data_inspect_tells_what_it_decided():
     Path("rated.csv").write_text("question,reply,stars,agent\nQ,a,5,x\nR,b,2,y\n")
     told = invoke("data", "inspect", "rated.csv").stdout
     assert "reads {prompt: question, answer: reply, score: stars}\n  ignores agent\n" in told
-    assert "its mean, 3.5, stands for one" in told
+    assert "its mean, 3.5, is used" in told
 
 
 def test_a_min_score_without_scores_is_refused(llama):
