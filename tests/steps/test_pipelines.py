@@ -67,7 +67,7 @@ def as_thumbs(demo_data, file, keep=lambda up: True):
 def test_kto_and_its_judge_learn_from_thumbs_and_it_is_promoted(run, demo_data, tmp_path):
     data = as_thumbs(demo_data, tmp_path / "thumbs.jsonl")
     summary = run(
-        "pipeline=kto", data, "kto={max_steps: 30, batch_size: 16, learning_rate: 1e-3}", "evaluate.max_new_tokens=24"
+        "pipeline=kto", data, "kto={max_steps: 60, batch_size: 16, learning_rate: 1e-3}", "evaluate.max_new_tokens=24"
     )
     assert " ".join(summary["steps"]) == "plan prepare sft merge-sft judge kto merge-kto evaluate promote"
     assert runs.decision(summary)["promoted"]

@@ -91,7 +91,8 @@ def test_scores_survive_a_new_process_that_has_only_the_torch_stack(llama, tmp_p
 def test_a_tie_is_not_correct():
     paired_scores = torch.tensor([[2.0, 1.0], [1.0, 1.0], [0.0, 1.0], [1.0, 1.0]])
     assert reward_model.ranking_metrics(paired_scores) == {"accuracy": 0.25, "held_out_pairs": 4}
-    assert reward_model.longer_wins([(ask("Q"), "long", worse) for worse in ("a", "ab", "same", "longer")]) == 0.5
+    pairs = [((ask("Q"), "long"), (ask("Q"), worse)) for worse in ("a", "ab", "same", "longer")]
+    assert reward_model.longer_wins(pairs) == 0.5
 
 
 def test_it_learns_a_planted_preference_and_centres_the_preferred_answers(llama, tmp_path):
