@@ -14,7 +14,7 @@ from tests import servers
 from tests.platform.kubeflow.test_components import own_pipeline
 
 ROOT = Path(__file__).parents[3]
-OLDEST, NEWEST = ROOT / ".servers/kfp-2.15", Path(kfp.__file__).parents[2]
+OLDEST, NEWEST = ROOT / ".servers/kfp-2.15", Path(kfp.__file__).parents[1]
 
 
 def refusal(schemas, *files):
