@@ -10,9 +10,8 @@ from packtrain.config.specs import EVALUATE, JUDGE, METHODS, PPO, REWARD, SPECS
 from packtrain.config.specs.ppo import PpoConfig
 from packtrain.config.step_spec import ConfigT, Step, StepSpec
 
-SECTIONS: dict[str, type[Any]] = {"lora": LoraConfig} | {
-    name: spec.config for name, spec in SPECS.items() if spec.config
-}
+_STEP_SECTIONS = {name: spec.config for name, spec in SPECS.items() if spec.config}
+SECTIONS: dict[str, type[Any]] = {"lora": LoraConfig, **_STEP_SECTIONS}
 if TYPE_CHECKING:
     PipelineName = str
     Use = str
@@ -48,7 +47,7 @@ class Source(Config):
 
 
 def _with_step_sections(recipe: type["Recipe"]) -> type["Recipe"]:
-    for name, config in SECTIONS.items():
+    for name, config in _STEP_SECTIONS.items():
         recipe.__annotations__[name] = config
         setattr(recipe, name, field(default_factory=config))
     return recipe

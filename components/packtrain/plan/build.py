@@ -59,9 +59,8 @@ def save_plan(plan: Plan) -> None:
         (plan.folder / PLAN_FILE).write(plan.encode())  # so that `prune` leaves the copies alone from now on
         for pinned in plan.models:  # the steps may run on other machines
             pinned.copy_to(plan.artifacts)
-    model = f"{plan.model.source}@{plan.model.revision}" if plan.model.revision else plan.model.source
     (plan.folder / PLAN_FILE).write(plan.encode())  # first: `prune` takes a recipe with no plan for damage
-    (plan.folder / RECIPE_FILE).write(dump_recipe(replace(plan.recipe, model=ModelRef(model))))
+    (plan.folder / RECIPE_FILE).write(dump_recipe(replace(plan.recipe, model=ModelRef(plan.model.reference))))
     Latest(Location.of(plan.store), plan.recipe.name).note_start(plan.run)
 
 

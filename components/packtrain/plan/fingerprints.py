@@ -45,8 +45,9 @@ def facts(plan: Plan, step: Step) -> dict[str, object]:
         "run": plan.run,
     }
     values = plan.recipe.read_by(step) | {name: of_plan[name] for name in step.reads if name in of_plan}
+    if "data" in values:
+        values["data"] = plan.data_facts()
     contents = {
-        "data": plan.data_facts(),
         "model": plan.model.identity,
         **{name: model.identity for name, model in plan.pins.items()},
         **{name: f"{values.get(name)}@{checksum[:12]}" for name, checksum in plan.checksums.items()},

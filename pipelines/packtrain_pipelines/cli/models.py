@@ -145,8 +145,7 @@ def _copy_checked(model: PinnedModel, registry: Registry) -> PinnedModel:
         fetched = model.fetch(Path(scratch))
         native = _loadable(fetched, model.source, Path(scratch))
         if model.base:
-            source = f"{model.source}@{model.revision}" if model.revision else model.source
-            model = PinnedModel(source=source, files=PinnedModel.pin(str(native)).files)
+            model = PinnedModel(source=model.reference, files=PinnedModel.pin(str(native)).files)
             fetched = native
         if not (registry.store / "artifacts").is_folder():
             say(f"Making a new store at {registry.store}")

@@ -160,4 +160,5 @@ def _component_for(step: Step) -> Any:
 
 # `prepare`, `sft`, `merge`, `reward`, `ppo` and so on: one for each spec that has no function above.
 for _step in STEPS.values():
-    globals().setdefault(component_name(_step), _component_for(_step))
+    if component_name(_step) not in globals():
+        globals()[component_name(_step)] = _component_for(_step)

@@ -166,16 +166,20 @@ def _key(values: Values, prompt: Prompt) -> bytes:
 
 
 def _read_rated(rows: Iterable[MappedRow], stats: FileStats) -> Iterator[Record]:
+    return per_row(rated_answer)(_check_labels(rows, stats.uri), stats)
+
+
+def _check_labels(rows: Iterable[MappedRow], uri: str) -> Iterator[MappedRow]:
     """Refuse labels of 1, 0 and -1, where 0 may be a thumb down or no vote at all."""
     unseen = {0.0, -1.0}
     for row in rows:
         unseen -= {_number(_word(row.values.get("label")))}
         if not unseen:
             raise BadInput(
-                f"{stats.uri} has labels of both 0 and -1 (by {row.place}): leave the label empty where there was no "
+                f"{uri} has labels of both 0 and -1 (by {row.place}): leave the label empty where there was no "
                 "vote, and use one value for a thumb down."
             )
-        yield from per_row(rated_answer)([row], stats)
+        yield row
 
 
 def _ratings(values: Values, answer: str) -> Iterator[Rating]:

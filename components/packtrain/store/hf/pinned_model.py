@@ -58,6 +58,11 @@ class PinnedModel(BaseModel):
         return digest([own, self.base.identity]) if self.base else own
 
     @property
+    def reference(self) -> str:
+        """The value of a recipe's `model` that names this very revision."""
+        return f"{self.source}@{self.revision}" if self.revision else self.source
+
+    @property
     def title(self) -> str:
         name = self.source if self.revision else self.source.rpartition("/")[2]
         return f"{name}@{self.identity[:8]}"
