@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install servers demo test test-gpu test-live lint format generate bench bench-decoding bench-gpu bench-checkpoints bench-merge bench-prepare bench-scale bench-tools bench-gate bench-shards bench-sums
+.PHONY: install servers demo test test-gpu gpu-report test-live lint format generate bench bench-decoding bench-gpu bench-checkpoints bench-merge bench-prepare bench-scale bench-tools bench-gate bench-shards bench-sums
 
 install: $(INSTALLED)
 
@@ -64,6 +64,9 @@ test: $(INSTALLED)
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest --noconftest tests/gpu $(TEST)
+
+gpu-report: $(INSTALLED)
+	$(BIN)/python -m tests.gpu_report $(BENCH)
 
 # Against a cluster of yours, as docs/cluster.md describes. `kubectl` and `argo` may also be those of `make servers`.
 test-live: $(INSTALLED)

@@ -17,7 +17,6 @@ from packtrain.models.engine.forward_fused import ARCHITECTURES, FusedForward
 from packtrain.models.engine.forward_hf import HfForward
 from packtrain.models.engine.forward_padded import PaddedForward
 from packtrain.models.generation.cuda_graphs import CudaGraphRunner, Step
-from packtrain.models.generation.kv_cache import DenseKVCache, FlashKVCache, KVCache
 from packtrain.models.hf.dims import ModelDims
 from packtrain.models.hf.families import Family
 from packtrain.models.ops import kernels
@@ -133,10 +132,6 @@ class Engine:
         if FastPath.FLASH in self.paths:
             return FlashAttention(segments)
         return blocked_attention(segments) if FastPath.BLOCKS in self.paths else SdpaAttention(segments)
-
-    def kv_cache(self, slots: int, max_prompt: int, max_new: int) -> KVCache:
-        kind = FlashKVCache if FastPath.FLASH in self.paths else DenseKVCache
-        return kind(self.dims, slots, max_prompt, max_new, like=torch.empty(0, dtype=self.dtype, device=self.device))
 
     def maybe_cuda_graph(self, step: Step) -> Step:
         """`step` must read and write the same tensors each time, and decide nothing by their values."""

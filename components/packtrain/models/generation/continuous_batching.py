@@ -13,6 +13,7 @@ from packtrain.distributed.hardware import to_device
 from packtrain.models.engine.cpu_threads import map_micro_batches
 from packtrain.models.engine.engine import FastPath
 from packtrain.models.engine.packing import PackedBatch
+from packtrain.models.generation.kv_cache import new_kv_cache
 from packtrain.models.generation.sampling import Completion, next_tokens
 from packtrain.models.heads import Policy
 from packtrain.models.ops.attention import ModelInput
@@ -54,7 +55,7 @@ class RunningBatch:
         self.requests: dict[int, Request] = {}  # by slot
         self._forward = engine.forward_with(policy.adapter)
         self._lm_head = policy.lm_head
-        self._cache = engine.kv_cache(size, max_prompt, config.max_new_tokens)
+        self._cache = new_kv_cache(engine, size, max_prompt, config.max_new_tokens)
         self._to_device = partial(to_device, device=engine.device)
         zeros = partial(torch.zeros, device=engine.device)
         self._is_eos = zeros(engine.dims.vocab_size, dtype=torch.bool).index_fill_(0, self._to_device(eos), True)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from packtrain.distributed import hardware
+from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.hf.dims import ModelDims
 from packtrain.models.ops.attention import Attention, SeqLens, Window, flash_attention_varlen
 
@@ -99,3 +100,8 @@ class FlashKVCache(KVCache):
 
     def _write(self, layer: int, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
         self._layers[layer][:, slots, positions] = torch.stack([key, value])
+
+
+def new_kv_cache(engine: Engine, slots: int, max_prompt: int, max_new: int) -> KVCache:
+    kind = FlashKVCache if FastPath.FLASH in engine.paths else DenseKVCache
+    return kind(engine.dims, slots, max_prompt, max_new, like=torch.empty(0, dtype=engine.dtype, device=engine.device))
