@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from packtrain.config.specs import EVALUATE, JUDGE, MERGE_SFT, SFT
+from packtrain.config.specs import EVALUATE, JUDGE, MERGE_SFT, REWARD, SFT
 from packtrain.data.splits import Split
 from packtrain.estimate.context import Context, Cost
 from packtrain.estimate.load import Load
@@ -52,7 +52,7 @@ def evaluation_cost(ctx: Context) -> Cost:
     longest = max(contest.prompts, default=0) + limit
     memory = Memory.most_of(
         contest.model.decoding_memory(first, longest),
-        *(judge.model.decoding_memory(1, longest) for judge in contest.judges if judge.model),
+        *(scorer.memory(longest) for scorer in (*contest.judges, *_best_of_reward(ctx))),
     )
     if not ctx.device.is_gpu:  # the heap keeps the room of a model that was freed, and the next does not fit its gaps
         memory = memory._replace(peak=memory.peak + contest.model.weight_bytes)
@@ -95,8 +95,12 @@ def _checks_seconds(ctx: Context, contest: _Contest, count: int) -> float:
         seconds += model.loading_seconds + 2 * asking
     for judge in contest.judges[:1]:
         seconds += 2 * len(PROBES) * judge.seconds(contest.loads()[0] * min(count, PROBED_ANSWERS))
-    if config.best_of and not ctx.plan.is_comparison:
+    for reward in _best_of_reward(ctx):
         sampled = Load.sampled(contest.prompts, contest.answers[0], config.best_of) * count
         seconds += model.decode_seconds(count, contest.prompts, contest.answers[0], config.best_of)
-        seconds += model.forward_seconds(sampled, has_logits=False) + 2 * model.loading_seconds
+        seconds += reward.seconds(sampled) + model.loading_seconds + reward.loading_seconds
     return seconds
+
+
+def _best_of_reward(ctx: Context) -> list[Scoring]:
+    return [Scoring.of(ctx, REWARD)] if ctx.plan.recipe[EVALUATE].best_of and not ctx.plan.is_comparison else []

@@ -54,5 +54,7 @@ def rollout_cost(ctx: Context, step: Step) -> Cost:
     longest = max(prompts) + limit
     training = model.training_memory(minibatch, longest, adapters=2 if has_critic else 1)
     memory = Memory.most_of(training, model.decoding_memory(count * copies, longest))
+    if reward.own_bytes:
+        memory = Memory.most_of(memory, reward.memory(longest, beside=model.weight_bytes))
     notes = [f"Its answers' lengths are a guess from the data's: {fmean(answers):,.0f} tokens, of at most {limit:,}."]
     return Cost(seconds, memory, rollouts * count * one.tokens, rollouts * updates, rollouts, notes + reward.notes)

@@ -4,11 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification
-
 from packtrain.config.sections import LoraConfig, Precision
-from packtrain.errors import loading
+from packtrain.models.classifier import classifier_precision, load_meta_classifier
 from packtrain.models.hf.dims import ModelDims, shape_of
 from packtrain.models.hf.families import family_of, lora_targets
 from packtrain.models.hf.loading import layer_names, linear_layers, load_meta_model, precision_for
@@ -36,11 +33,9 @@ class Shape:
         return cls._of(model, precision_for(folder, precision), adapter, bool(family.fused))
 
     @classmethod
-    def of_classifier(cls, folder: Path) -> "Shape":
-        with loading(f"The model in {folder}"), torch.device("meta"):
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            model = AutoModelForSequenceClassification.from_config(config, trust_remote_code=False)
-        return cls._of(model, "float32", 0, False)
+    def of_classifier(cls, folder: Path, precision: Precision) -> "Shape":
+        model = load_meta_classifier(folder)
+        return cls._of(model, classifier_precision(model, precision), 0, False)
 
     @classmethod
     def _of(cls, model: Any, precision: Precision, adapter: int, is_fused: bool) -> "Shape":

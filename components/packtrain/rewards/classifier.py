@@ -35,4 +35,4 @@ def load(ref: RewardRef, fetch: FetchModel, run_folder: Location, cache: Locatio
     from packtrain.rewards.fitted_classifier import FittedClassifier
 
     assert ref.model
-    return FittedClassifier(fetch(ref.model), ref.config.label)
+    return FittedClassifier(fetch(ref.model), ref.config.label, ref.precision)

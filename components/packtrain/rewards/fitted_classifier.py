@@ -24,5 +24,5 @@ class FittedClassifier(Classifier):
     def _length(self, prompt: Prompt, answer: str) -> int:
         """Count its tokens, up to the window."""
         if self._tokenizer.chat_template:
-            return len(self._chat_inputs(prompt, answer)["input_ids"][0])
+            return len(self._chat_ids(prompt, answer))
         return len(self._tokenizer(prompt_text(prompt), answer, truncation=True, max_length=self._window)["input_ids"])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from packtrain.config.sections import Precision
 from packtrain.store.hf.pinned_model import PinnedModel
 from packtrain.store.location import Location
 from packtrain.types import Prompt
@@ -20,6 +21,7 @@ class RewardRef(NamedTuple):
     model: PinnedModel | None
     checksum: str | None
     is_current: bool = True  # False for a past run's, whose endpoint may not be the one that today's key is for
+    precision: Precision = "auto"  # the run's
 
 
 class RewardSource(Protocol):

@@ -140,8 +140,9 @@ def _best_of(ctx: StepContext, contest: Contest, comparison: Comparison | None) 
         contest.candidate.options, sampling=replace(contest.sampling, temperature=temperature), copies=count
     )
     answers = answer_prompts(ctx.fetch(MERGE_SFT), list(map(contest.fit, prompts)), options)
-    reward = reward_of(ctx, ctx.plan.max_prompt_tokens(contest.sampling.max_new_tokens))
-    best = best_of_each(prompts, answers, reward, ctx.recipe[PPO].unfinished_penalty)
+    # In the slot, so that the SFT model is freed before the reward is loaded, and that before the judge.
+    load = partial(reward_of, ctx, ctx.plan.max_prompt_tokens(contest.sampling.max_new_tokens))
+    best = best_of_each(prompts, answers, contest.candidate.slot.hold(load, load), ctx.recipe[PPO].unfinished_penalty)
     new = comparison.candidate.answers[: len(prompts)]
     judged = partial(contest.judged, contest.judge, prompts)
     return BestOf(count, judged(best, answers[::count]), judged(new, best))

@@ -1,6 +1,7 @@
 """Train the judge, or adopt a ready one."""
 
 from collections import defaultdict
+from pathlib import Path
 from statistics import fmean
 
 from packtrain.config.specs import JUDGE, PREPARE
@@ -15,7 +16,7 @@ from packtrain.rewards.source import ScoreFunction
 from packtrain.runtime.context import StepContext
 from packtrain.steps.inputs.judges import loaded_judge, save_function, served_judge
 from packtrain.steps.reward import train_scorer
-from packtrain.store.hf.pinned_model import files_of_model
+from packtrain.store.hf.pinned_model import PinnedModel, files_of_model
 from packtrain.store.judge_record import LlmRecord
 from packtrain.store.location import Location
 from packtrain.training.methods.reward_model import longer_wins
@@ -32,9 +33,16 @@ def run(ctx: StepContext) -> Metrics:
         return _adopt_function(ctx, FunctionRef.of_run(ref, ctx.plan.folder))
     if not ref.model:
         return train_scorer(ctx, config)
-    classifier = FittedClassifier(ctx.model(ref.model), ref.config.label)
-    ctx.group.on_rank0(lambda: classifier.save(ctx.output))
+    classifier = FittedClassifier(_adopt_files(ctx, ref.model), ref.config.label, ctx.recipe.precision)
     return _agreement(classifier, _held_out_pairs(ctx))
+
+
+def _adopt_files(ctx: StepContext, model: PinnedModel) -> Path:
+    """Keep a model's files as they were given, whatever precision it runs in. Give its folder."""
+    folder = ctx.model(model)
+    for file in files_of_model(Location.of(folder)) if ctx.group.is_rank0 else ():
+        (ctx.output / file.name).symlink_to(file.path)
+    return folder
 
 
 def _adopt_function(ctx: StepContext, function: FunctionRef) -> Metrics:
@@ -58,10 +66,7 @@ def _adopt_llm(ctx: StepContext, llm: LlmRecord) -> Judge:
     if not pinned:
         ctx.group.on_rank0(lambda: (ctx.output / "judge.json").write_text(llm.model_dump_json(), "utf-8"))
         return served_judge(llm, ctx.recipe[JUDGE], cache.in_store(ctx.plan.store))
-    folder = ctx.model(pinned)
-    for file in files_of_model(Location.of(folder)) if ctx.group.is_rank0 else ():
-        (ctx.output / file.name).symlink_to(file.path)
-    return loaded_judge(llm, folder, pinned.title)
+    return loaded_judge(llm, _adopt_files(ctx, pinned), pinned.title)
 
 
 def _agreement_of_llm(judge: Judge, pairs: list[TextPair]) -> Metrics:

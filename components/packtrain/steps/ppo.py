@@ -26,8 +26,9 @@ def run(ctx: StepContext) -> Metrics:
     config = for_its_data(ctx, recipe[PPO])
     config = replace(config, max_new_tokens=new_tokens, max_prompt_tokens=ctx.plan.max_prompt_tokens(new_tokens))
     model = starting_model(ctx)
-    backbone = Backbone(model, recipe.precision, recipe.quantization)
+    # The reward first, so that the policy's token budget is sized by the memory that both leave. They take turns in it.
     reward = external_reward(ctx) or ctx.fetch(REWARD)
+    backbone = Backbone(model, recipe.precision, recipe.quantization)
     template = Template.load(model, variables=recipe.template_variables)
     models = PpoModels.on(backbone, template, reward, recipe.lora, recipe.seed, config.advantage == "gae")
     tokens = start_adapter(ctx, models.policy, model)

@@ -106,6 +106,7 @@ def _compare(
     from packtrain.steps.inputs.judges import load_ready_judge
 
     native = [(name, native_folder(folder, scratch)) for name, folder in models]
-    report = compare_models(recipe, native, rows, partial(load_ready_judge, recipe[JUDGE], scratch, output))
+    judge = partial(load_ready_judge, recipe[JUDGE], scratch, output, recipe.precision)
+    report = compare_models(recipe, native, rows, judge)
     write_report(report, output, and_without_samples=False)
     return report.evaluation

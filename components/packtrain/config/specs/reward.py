@@ -90,7 +90,8 @@ class JudgeConfig(Config):
 
     def unused_keys(self) -> Collection[str]:
         training = (f"judge.{each.name}" for each in fields(FitConfig) if each.name != "held_out")
-        return () if self.is_trained else (*_TRAINED_JUDGE_READS, *training)
+        still_read = {"precision"} if self.model and not self.rubric else set()  # by a classifier
+        return () if self.is_trained else {*_TRAINED_JUDGE_READS, *training} - still_read
 
 
 def function_file(function: str) -> str | None:

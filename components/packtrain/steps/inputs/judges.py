@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from packtrain.config.endpoints import origin_of
+from packtrain.config.sections import Precision
 from packtrain.config.specs import JUDGE
 from packtrain.config.specs.reward import JudgeConfig, function_file
 from packtrain.data.tokenize.chat_template import Template
@@ -43,7 +44,7 @@ def load_judge(ctx: StepContext, judge: JudgeRecord) -> Judge:
         function = FunctionRef(JUDGE.name, judge.function.name, ctx.recipe[JUDGE].timeout, copy)
         return function_judge(function, ctx.plan.folder)
     if judge.base is None:
-        return by_scores(over_ranks(FittedClassifier(files, judge.label)))
+        return by_scores(over_ranks(FittedClassifier(files, judge.label, ctx.recipe.precision)))
     base = as_native(ctx, ctx.group.once_per_node(partial(fetch_copy, judge.base, ctx.plan.artifacts, ctx.scratch)))
     backbone = Backbone(base, ctx.recipe.precision, judge.quantization)
     template = Template.load(base, judge.template, judge.template_variables)
@@ -63,7 +64,9 @@ def save_function(function: FunctionRef, folder: Path) -> None:
         (folder / COPY_FILE).write_bytes(function.copy.encode())
 
 
-def load_ready_judge(config: JudgeConfig, scratch: Path, error_folder: Path = Path()) -> tuple[str, Judge]:
+def load_ready_judge(
+    config: JudgeConfig, scratch: Path, error_folder: Path = Path(), precision: Precision = "auto"
+) -> tuple[str, Judge]:
     """Load a judge that needs no training, outside any run. Give its title too."""
     if config.function:
         return _title(config, None), function_judge(FunctionRef.of(JUDGE.name, config), Location.of(error_folder))
@@ -74,7 +77,7 @@ def load_ready_judge(config: JudgeConfig, scratch: Path, error_folder: Path = Pa
         return _title(config, None), served_judge(llm, config, cache.in_home())
     pinned = PinnedModel.pin(config.model)
     validate_source(RewardRef(JUDGE.name, config, pinned, None))
-    return _title(config, pinned), _model_judge(config, pinned, pinned.fetch(scratch))
+    return _title(config, pinned), _model_judge(config, pinned, pinned.fetch(scratch), precision)
 
 
 def load_pinned_judge(ctx: StepContext) -> tuple[str, Judge]:
@@ -84,16 +87,16 @@ def load_pinned_judge(ctx: StepContext) -> tuple[str, Judge]:
     if ref.config.function:
         return title, function_judge(FunctionRef.of_run(ref, ctx.plan.folder), ctx.plan.folder)
     if ref.model:
-        return title, _model_judge(ref.config, ref.model, ctx.model(ref.model))
+        return title, _model_judge(ref.config, ref.model, ctx.model(ref.model), ctx.recipe.precision)
     llm = LlmRecord.of(ref.config)
     assert llm
     return title, served_judge(llm, ref.config, cache.in_store(ctx.plan.store))
 
 
-def _model_judge(config: JudgeConfig, pinned: PinnedModel, files: Path) -> Judge:
+def _model_judge(config: JudgeConfig, pinned: PinnedModel, files: Path, precision: Precision) -> Judge:
     if llm := LlmRecord.of(config):
         return loaded_judge(llm, files, _title(config, pinned))
-    return by_scores(over_ranks(FittedClassifier(files, config.label)))
+    return by_scores(over_ranks(FittedClassifier(files, config.label, precision)))
 
 
 def served_judge(llm: LlmRecord, config: JudgeConfig, verdicts: Location) -> Judge:

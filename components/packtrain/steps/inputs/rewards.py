@@ -22,7 +22,7 @@ from packtrain.training.methods.reward_model import Reward, TrainedReward
 
 
 def external_reward(ctx: StepContext, is_current: bool = True) -> Reward | None:
-    ref = ctx.plan.reward_ref(REWARD)._replace(is_current=is_current)
+    ref = ctx.plan.reward_ref(REWARD)._replace(is_current=is_current, precision=ctx.recipe.precision)
     if not (source := source_of(ref.section, ref.config)):
         return None
     with torch.no_grad():  # which also undoes a user's module's own switching off of gradients
