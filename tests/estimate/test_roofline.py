@@ -7,7 +7,8 @@ from packtrain.config.sections import LoraConfig
 from packtrain.distributed.cards import card_named
 from packtrain.estimate.device import Device
 from packtrain.estimate.load import Load
-from packtrain.estimate.roofline import Roofline
+from packtrain.estimate.roofline import GPU, Roofline
+from packtrain.estimate.scoring import Scoring
 from packtrain.estimate.shape import Shape
 from packtrain.models.backbone import Backbone
 from packtrain.models.heads import Policy
@@ -81,3 +82,12 @@ def test_a_shape_is_that_of_the_loaded_model(any_model):
     lm_head = shape.dims.vocab_size * shape.dims.hidden_size  # a checkpoint may have its own, though its config ties it
     assert parameters - shape.parameters in (0, lm_head)
     assert adapter <= shape.adapter_parameters <= 2 * adapter
+
+
+def test_a_7b_reward_model_is_near_the_counted_figures(tmp_path):
+    hf.LlamaConfig(**SHAPES["7b"]._asdict(), num_labels=1).save_pretrained(tmp_path)
+    device = Device.of_card(card_named("h100"), 1)
+    reward, exact = (Scoring(Roofline(Shape.of_classifier(tmp_path, each), device)) for each in ("auto", "float32"))
+    assert (reward.own_bytes / 2**30, exact.own_bytes / 2**30) == pytest.approx((12.3, 24.6), rel=0.01)
+    assert (reward.memory(623).peak - GPU.runtime_bytes) / 2**30 == pytest.approx(12.7, rel=0.01)
+    assert reward.seconds(Load.sampled([266], [128]) * 64) == pytest.approx(0.84, rel=0.25)

@@ -117,6 +117,13 @@ def test_a_key_moves_a_fingerprint_unless_it_is_marked(fingerprints, key, monkey
     assert moved == KEYS[key].metadata.get("affects_result", True)
 
 
+def test_precision_moves_a_classifier_judge_but_not_an_endpoint(fingerprints):
+    def moves(*judge):
+        return fingerprints(*judge)["judge"] != fingerprints(*judge, "precision=bfloat16")["judge"]
+
+    assert moves(*CONDITIONS["judge.label"]) and not moves(*CONDITIONS["judge.rubric"])
+
+
 @pytest.mark.parametrize(
     "key", [field.name for field in fields(Source) if field.name not in ("uri", "split", "subset")]
 )

@@ -3,10 +3,14 @@
 import json
 import shutil
 import sys
+import weakref
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
+from packtrain.models.backbone import Backbone
+from packtrain.models.classifier import Classifier
 from tests import plain, runs, tiny
 
 BRIEF = ("ppo={max_steps: 2, batch_size: 4}", "evaluate.prompts=6")
@@ -25,7 +29,30 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def run(tiny_recipe, store, request):
-    return lambda *settings: runs.run(tiny_recipe, store, f"name={request.node.originalname[:60]}", *settings)
+    name = f"name={request.node.originalname[:60]}"
+    return lambda *settings, **options: runs.run(tiny_recipe, store, name, *settings, **options)
+
+
+class Loads:
+    """Notes, for each step, the models that are in memory as one more is loaded, and the classifiers' precisions."""
+
+    def __init__(self, monkeypatch):
+        self.held, self.precisions, self._alive = defaultdict(list), set(), weakref.WeakKeyDictionary()
+        for kind in (Backbone, Classifier):
+            monkeypatch.setattr(kind, "__init__", self._noting(kind, kind.__init__))
+
+    def start(self, step):
+        self._step = step
+        self._alive.clear()
+
+    def _noting(self, kind, load):
+        def noted(model, *arguments):
+            self._alive[model] = kind
+            self.held[self._step].append(list(self._alive.values()))
+            self.precisions.update(arguments[2:] if kind is Classifier else ())
+            load(model, *arguments)
+
+        return noted
 
 
 @pytest.fixture
@@ -116,7 +143,7 @@ def test_a_faulty_function_is_named(run, reward_module, text, message):
     assert message in run("reward.function=my_reward:score", *BRIEF)["error"]
 
 
-def test_a_classifier_rewards_the_base_model_with_no_sft_and_no_pairs(run, demo_data, tmp_path):
+def test_a_classifier_rewards_the_base_model_with_no_sft_and_no_pairs(run, demo_data, tmp_path, monkeypatch):
     reward, judge = tiny.save_classifier(tmp_path / "reward"), tiny.save_classifier(tmp_path / "judge", ("no", "yes"))
     settings = (
         f"data={demo_data / 'replies.jsonl'}",
@@ -125,7 +152,12 @@ def test_a_classifier_rewards_the_base_model_with_no_sft_and_no_pairs(run, demo_
         *BRIEF,
     )
     assert "choose another judge" in run(*settings, f"judge={{model: {reward}, label: good}}")["error"]
-    summary = run(*settings, f"judge={{model: {judge}, label: 'yes'}}", "evaluate.best_of=2")
+    loads = Loads(monkeypatch)
+    settings += (f"judge={{model: {judge}, label: 'yes'}}", "evaluate.best_of=2", "precision=float32")
+    summary = run(*settings, before=loads.start)
+    assert loads.held["ppo"] == [[Classifier], [Classifier, Backbone]] and loads.precisions == {"float32"}
+    assert {len(models) for models in loads.held["evaluate"]} == {1}
+    assert runs.checksums(judge).items() <= runs.checksums(summary["steps"]["judge"]["uri"]).items()
     assert " ".join(summary["steps"]) == "plan prepare merge-sft judge ppo merge-ppo evaluate promote"
     assert "Baseline: the base model" in Path(summary["report"]).read_text()
 

@@ -11,7 +11,7 @@ from packtrain.config.step_spec import Artifact, Step
 from packtrain.data.splits import Split, unit_of
 from packtrain.estimate.context import Context, Cost
 from packtrain.estimate.load import Load
-from packtrain.estimate.roofline import Memory, Roofline
+from packtrain.estimate.roofline import Roofline
 from packtrain.estimate.scoring import Scoring
 from packtrain.estimate.shape import Shape
 from packtrain.plan.selection import for_selection
@@ -59,8 +59,7 @@ def adoption_cost(ctx: Context, step: Step) -> Cost:
     scoring = Scoring.of(ctx, step)
     examples = ctx.sample.some_examples(Split("reward", held_out=True))[: ctx.plan.recipe.judge_fit.held_out]
     seconds = scoring.loading_seconds + scoring.seconds(Load.of(each.part(0, 1) for each in examples))
-    memory = scoring.model.decoding_memory(1, 1) if scoring.model else Memory(0, 0)
-    return Cost(seconds, memory, notes=scoring.notes)
+    return Cost(seconds, scoring.memory(longest=1), notes=scoring.notes)
 
 
 def _units_in(steps: int, size: int, batch_size: int) -> int:

@@ -10,7 +10,6 @@ from packtrain.estimate.shape import Shape
 from packtrain.models.classifier_batches import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
 
 RUBRIC_TOKENS = 200  # of the instructions around what an LLM is shown
-PADDING = 1.1  # times the tokens, in a classifier's batches
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Scoring:
             shown = Load.sampled([round(RUBRIC_TOKENS + prompt + answer)], [1])
             return self.model.forward_seconds(shown * answered.answers)
         row = Load.sampled([round(prompt) if self.reads_prompt else 0], [max(1, round(answer))])  # no prompt is shared
-        return PADDING * self.model.forward_seconds(row * answered.answers, has_logits=False)
+        return self.model.forward_seconds(row * answered.answers, has_logits=False)
 
     def memory(self, longest: int, beside: float = 0) -> Memory:
         """Give the memory while it scores, with `beside` bytes of other models."""

@@ -21,6 +21,7 @@ from packtrain.types import Prompt, Turn, ask, prompt_text
 
 SMALL_PARAMETERS = 500_000_000  # the large BERTs and DeBERTas have fewer, and take under 2 GB in float32
 
+_ONLY_FLOAT32 = ("fnet", "mra")  # transformers cannot run them in bfloat16
 _PROBES = ("No.", "Thank you, that was a great help!", "It is dull, slow and far too long. " * 4, "Try again. " * 40)
 
 
@@ -71,6 +72,8 @@ def load_meta_classifier(folder: Path) -> Any:
 
 def classifier_precision(model: Any, asked: Precision) -> Precision:
     """Under `auto` a small one keeps float32, which costs it little. None runs in float16, which can overflow."""
+    if model.config.model_type in _ONLY_FLOAT32:
+        return "float32"
     is_worth_rounding = model.num_parameters() > SMALL_PARAMETERS and tolerates_bfloat16(model.config.to_dict())
     return "float32" if asked == "auto" and not is_worth_rounding else asked
 

@@ -18,8 +18,8 @@ GPU_BATCH_TOKENS = 4096  # with padding: enough to hide the kernel launches, whi
 CPU_BATCH_TOKENS = 512
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 0.04}  # of the probes' largest logit
 
-# Their attention changes with the padded length, but only in longer texts than the self-check's.
-_NEVER_PADDED = ("big_bird", "bigbird_pegasus", "reformer")
+# Padding changes their scores, but the self-check could miss it: only in long texts, or by less than bfloat16's error.
+_NEVER_PADDED = ("big_bird", "bigbird_pegasus", "reformer", "convbert")
 
 Row = Mapping[str, Sequence[int]]  # a tokenizer's fields for one text
 
@@ -33,7 +33,7 @@ class ClassifierBatches:
         self.budget = TokenBudget(micro_batch=tokens, activations=0, kv_cache=0)
         self.pads = model.config.model_type not in _NEVER_PADDED and self._passes_self_check(probes)
         if not self.pads:
-            say("  Padding changes this classifier's scores, so it reads one answer at a time.")
+            say("  Padding could change this classifier's scores, so it reads one answer at a time.")
 
     @torch.no_grad()
     def logits(self, rows: Sequence[Row]) -> Tensor:
@@ -78,7 +78,7 @@ class ClassifierBatches:
 
     @contextmanager
     def _pad_token(self, rows: Sequence[Row]) -> Iterator[int]:
-        """A decoder reads the last token that is not its config's pad. Lend one without any a token that ends no row."""
+        """A decoder reads the last token that is not its config's pad. If it has none, any that ends no row will do."""
         own = getattr(self._config, "pad_token_id", None)
         if own is not None and 0 <= own < self._config.vocab_size:
             yield own

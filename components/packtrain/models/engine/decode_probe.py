@@ -1,6 +1,5 @@
 """The self-check's decoding: a few tokens through the KV cache, and through a CUDA graph if that is enabled."""
 
-
 import torch
 from torch import Tensor
 
