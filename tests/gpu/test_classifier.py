@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 import transformers as hf
+from tokenizers import processors
 
 from packtrain.distributed import hardware
 from packtrain.errors import Failure
@@ -107,6 +108,15 @@ def test_a_model_that_padding_changes_reads_one_at_a_time(tmp_path, precision, t
     scorer = Classifier(save(tmp_path, "xlm", settings, {}), None, precision)
     assert not scorer.batches.pads
     assert scorer(PROMPTS, ANSWERS) == pytest.approx(plain_scores(tmp_path), abs=tolerance)
+
+
+def test_an_encoder_decoder_scores_rows_with_any_count_of_end_tokens(tmp_path):
+    save(tmp_path, "t5", {"pad_token_id": 2}, {})
+    tokenizer = tiny.piece_tokenizer()
+    ending = processors.TemplateProcessing("$A </s>", "$A </s> $B </s>", special_tokens=[("</s>", 0)])
+    tokenizer.backend_tokenizer.post_processor = ending  # the empty answer gets none
+    tokenizer.save_pretrained(tmp_path)
+    assert Classifier(tmp_path, None)(PROMPTS, ANSWERS) == pytest.approx(plain_scores(tmp_path), abs=1e-4)
 
 
 @pytest.mark.parametrize("case", ["no pad", "bert"])

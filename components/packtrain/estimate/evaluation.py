@@ -96,6 +96,7 @@ def _checks_seconds(ctx: Context, contest: _Contest, count: int) -> float:
     for judge in contest.judges[:1]:
         seconds += 2 * len(PROBES) * judge.seconds(contest.loads()[0] * min(count, PROBED_ANSWERS))
     for reward in _best_of_reward(ctx):
+        assert config.best_of
         sampled = Load.sampled(contest.prompts, contest.answers[0], config.best_of) * count
         seconds += model.decode_seconds(count, contest.prompts, contest.answers[0], config.best_of)
         seconds += reward.seconds(sampled) + model.loading_seconds + reward.loading_seconds

@@ -19,7 +19,7 @@ CPU_BATCH_TOKENS = 512
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 0.04}  # of the probes' largest logit
 
 # Padding changes their scores, but the self-check could miss it: only in long texts, or by less than bfloat16's error.
-_NEVER_PADDED = ("big_bird", "bigbird_pegasus", "reformer", "convbert")
+_NEVER_PADDED = ("big_bird", "reformer", "convbert")
 
 Row = Mapping[str, Sequence[int]]  # a tokenizer's fields for one text
 
@@ -31,7 +31,9 @@ class ClassifierBatches:
         self._config = model.config.get_text_config()
         tokens = CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS
         self.budget = TokenBudget(micro_batch=tokens, activations=0, kv_cache=0)
-        self.pads = model.config.model_type not in _NEVER_PADDED and self._passes_self_check(probes)
+        # BART and T5 refuse a batch whose rows differ in their count of end tokens, as with an empty answer.
+        may_pad = not (model.config.is_encoder_decoder or model.config.model_type in _NEVER_PADDED)
+        self.pads = may_pad and self._passes_self_check(probes)
         if not self.pads:
             say("  Padding could change this classifier's scores, so it reads one answer at a time.")
 
