@@ -27,7 +27,7 @@ from packtrain.training.methods.dpo import train_dpo
 from packtrain.training.methods.implicit_rewards import ImplicitRewards
 from packtrain.training.methods.ppo_update import Learner
 from packtrain.training.methods.rollouts import PpoModels, roll_out
-from packtrain.types import ask
+from packtrain.types import Example, ask
 from tests import plain, tiny
 
 
@@ -88,6 +88,41 @@ def test_dpos_reference_reads_each_answer_once_however_many_epochs(llama, tmp_pa
     metrics, history = train_dpo(policy, data, data, DpoConfig(epochs=3, batch_size=2, learning_rate=1e-2), 0)
     assert counts[None] == sum(example.tokens for example in examples) == counts["policy"] / 4
     assert history.steps[0]["loss"] == pytest.approx(0.693147, abs=1e-4) and metrics["accuracy"] == 1
+
+
+def test_in_one_epoch_dpos_reference_rereads_neither_a_divided_question_nor_validation(llama, tmp_path, monkeypatch):
+    """Each question's three pairs lie across two batches."""
+    answers = [[[7, 8 + n], [9], [10, 11, 12]] for n in range(5)]
+    examples = [Example([5 + n, 6], each, [(0, 1), (0, 2), (1, 2)]) for n, each in enumerate(answers)]
+    tiny.write_examples(tmp_path / "pairs", examples)
+    data, settings = Examples(tmp_path / "pairs"), DpoConfig(epochs=1, batch_size=2, learning_rate=1e-2, validation=3)
+    backbone, kept, read, cache = Backbone(llama, "float32"), [], [], ImplicitRewards.cache_reference
+    policy = Policy.new(backbone, LoraConfig(), 0)
+    start = [weight.detach().clone() for weight in policy.parameters()]
+    hidden_states = backbone.hidden_states
+
+    def reading(adapter, batch, *rest):
+        if adapter is None:
+            read.extend(plain.sequences(batch.examples))
+        return hidden_states(adapter, batch, *rest)
+
+    def train(before_caching):
+        monkeypatch.setattr(
+            ImplicitRewards, "cache_reference", lambda *given: (before_caching(given[0]), cache(*given))
+        )
+        return train_dpo(policy, data, data, settings, 0)[1].steps
+
+    monkeypatch.setattr(backbone, "hidden_states", reading)
+    steps = train(lambda rewards: kept.append((len(rewards.ref_logprobs), len(read))))
+    assert sum("validation_loss" in step for step in steps) > 1
+    before_held_out = read[: kept[-1][1]]
+    assert sorted(before_held_out) == sorted(plain.sequences(examples))
+    assert max(count for count, _ in kept) <= 3 + 4  # validation's answers and one batch's
+
+    for weight, first in zip(policy.parameters(), start, strict=True):
+        weight.data.copy_(first)
+    uncached = train(lambda rewards: rewards.ref_logprobs.clear())
+    assert [step["loss"] for step in steps] == pytest.approx([step["loss"] for step in uncached], abs=1e-4)
 
 
 @pytest.mark.parametrize("family", ["gpt2", "gemma2"])

@@ -2,7 +2,7 @@
 
 import hashlib
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 from statistics import fmean
 
@@ -40,6 +40,11 @@ class ImplicitRewards:
             found = reference.backbone.map_batches(partial(sequence_logprobs, reference), wanted)
             self.ref_logprobs.update(zip(_keys(wanted), found.tolist(), strict=True))
 
+    def keep_only(self, keys: Set[str]) -> None:
+        """Forget the rest in place, since checkpoints hold this very dict."""
+        for key in self.ref_logprobs.keys() - keys:
+            del self.ref_logprobs[key]
+
     def __call__(self, batch: PackedBatch) -> Tensor:
         """Give each answer's reward: [answers]."""
         cached = [self.ref_logprobs[key] for key in _keys(batch.examples)]
@@ -56,19 +61,24 @@ def train_on_implicit_rewards(
     seed: int,
     hooks: Hooks,
 ) -> tuple[Metrics, History]:
-    """The reference's logprobs are kept, in checkpoints too, if a later epoch needs them."""
+    """The reference's logprobs are kept, in checkpoints too, for as long as they may be needed.
+
+    With one epoch those are validation's, and the last batch's, since a question's pairs can go on in the next.
+    """
     policy = rewards.policy
     has_later_epochs = repeats_data(data, config)
+    validated: set[str] = set()
 
     def step(examples: list[Example]) -> Outcome:
         rewards.cache_reference(examples)
         outcome = objective.backward(examples)
         if not has_later_epochs:
-            rewards.ref_logprobs.clear()
+            rewards.keep_only(validated.union(_keys(examples)))
         return outcome
 
     def loss(examples: list[Example]) -> float:
         rewards.cache_reference(examples)
+        validated.update(_keys(examples))
         return objective.loss(examples)
 
     totals, history = fit(
