@@ -87,16 +87,12 @@ format: $(INSTALLED)
 generate: $(INSTALLED)
 	$(BIN)/python -m tools.generate .
 
-TRL_VENV ?= .venv-trl
+# Each release of TRL that is compared has a folder, and shares the project's torch, transformers and peft.
+.trl/%/trl: | $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --target $(@D) trl==$*
 
-$(TRL_VENV)/.installed:
-	$(PYTHON) -m venv $(TRL_VENV)
-	$(TRL_VENV)/bin/pip install --quiet torch==2.13.0
-	$(TRL_VENV)/bin/pip install --quiet trl==1.12.0 peft
-	touch $@
-
-bench: $(INSTALLED) $(TRL_VENV)/.installed
-	$(BIN)/python -m tests.benchmarks.against_trl --trl-python $(TRL_VENV)/bin/python $(BENCH)
+bench: $(INSTALLED) .trl/1.21.0/trl .trl/1.12.0/trl
+	$(BIN)/python -m tests.benchmarks.against_trl $(BENCH)
 
 bench-decoding: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.decoding $(BENCH)
@@ -113,8 +109,8 @@ bench-merge: $(INSTALLED)
 bench-shards: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.sharded_memory
 
-bench-prepare: $(INSTALLED) $(TRL_VENV)/.installed
-	$(BIN)/python tests/benchmarks/preparation.py --trl-python $(TRL_VENV)/bin/python $(BENCH)
+bench-prepare: $(INSTALLED) .trl/1.12.0/trl
+	PYTHONPATH=.trl/1.12.0 $(BIN)/python tests/benchmarks/preparation.py --trl-python $(BIN)/python $(BENCH)
 
 bench-gate: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.gate_errors

@@ -16,6 +16,7 @@ from statistics import mean
 from unittest import mock
 
 from packtrain.config.recipe import Recipe
+from packtrain.process import tune_memory
 from packtrain.store.artifacts import Artifacts
 from packtrain.store.checkpoints import Checkpoints
 from packtrain.store.location import Location
@@ -41,11 +42,10 @@ def timing(owner, method, seconds):
 def measure(stage, workload, store):
     checkpoints, seconds = Checkpoints(Artifacts(store), stage, uuid.uuid4().hex, {}), defaultdict(list)
     with timing(TrainState, "snapshot", seconds), timing(Checkpoints, "add", seconds):
-        history = train(JOBS[stage], workload, Hooks(checkpoints, checkpoint_every=1))
+        steps = train(JOBS[stage], workload, Hooks(checkpoints, checkpoint_every=1))
     checkpoints.clear()
     step, copy, upload = (
-        mean(values)
-        for values in ([step["seconds"] for step in history.steps[1:]], seconds["snapshot"], seconds["add"])
+        mean(values) for values in ([step.seconds for step in steps[1:]], seconds["snapshot"], seconds["add"])
     )
     steps_apart = max(1, min(Recipe().checkpoint_every, MAX_UNSAVED_SECONDS // step))
     print(
@@ -61,6 +61,7 @@ def main():
     arguments = parser.parse_args()
     if "PACKTRAIN_TEST_ASSETS" not in os.environ:
         sys.exit("Set PACKTRAIN_TEST_ASSETS to the folder that holds peers/.")
+    tune_memory()
     workload = Path(os.environ["PACKTRAIN_TEST_ASSETS"]) / "peers/workload.jsonl"
     with tempfile.TemporaryDirectory() as folder:
         for stage in ("sft", "reward", "ppo"):
