@@ -28,6 +28,11 @@ COPY images/requirements/${VARIANT}.txt /opt/images/torch.txt
 RUN --mount=type=secret,id=pip-config --mount=type=secret,id=pip-cert --mount=from=wheels,target=/run/wheels \
     sh /opt/images/install.sh --requirement /opt/images/torch.txt ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"}
 
+ARG COMPILER=auto
+COPY images/compiler.sh /opt/images/
+RUN --mount=type=secret,id=apt-sources --mount=type=secret,id=pip-cert \
+    [ "$VARIANT" = cpu ] || sh /opt/images/compiler.sh "$COMPILER"
+
 COPY images/requirements/common.txt /opt/images/
 RUN --mount=type=secret,id=pip-config --mount=type=secret,id=pip-cert --mount=from=wheels,target=/run/wheels \
     sh /opt/images/install.sh --requirement /opt/images/common.txt
@@ -38,8 +43,9 @@ RUN echo 'packtrain:x:10001:10001::/scratch:/bin/sh' >>/etc/passwd \
     && install -d -m 1777 /scratch
 
 # torch asks for the user's name, and $USER answers for a uid that has no passwd entry.
+# Triton's and Inductor's caches follow $HOME and the temporary folder, so the root file system may be read-only.
 ENV HOME=/scratch USER=packtrain PYTHONUNBUFFERED=1
-# On a GPU, torch would send some matrix products to Triton, which needs a C compiler at run time.
+# torch would send some plain matrix products to Triton. The plain path must work where Triton does not.
 ENV TORCH_DISABLE_NATIVE_JIT=1
 # Some clusters mount the GPU driver here without telling the loader.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -100,7 +100,7 @@ jobs:
           if [[ $VARIANT == cpu ]]; then
             arguments+=(--build-arg "TORCH_INDEX_URL=${TORCH_INDEX_URL:?set this variable in the repository}")
           else
-            arguments+=(--build-arg BASE=python:3.11-bookworm)  # it has the gcc that compiled kernels need
+            arguments+=(--build-arg COMPILER=required)
           fi
           docker build --file images/Dockerfile --tag packtrain "${arguments[@]}" \
             --label "org.opencontainers.image.revision=$GITHUB_SHA" .

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -63,6 +64,40 @@ def test_the_user_is_numeric_not_root_and_known_to_the_system():
     user = re.findall(r"^USER (.*)", last_stage, re.MULTILINE)[-1]
     assert re.fullmatch(r"[1-9]\d*:[1-9]\d*", user)
     assert re.search(rf":x:{user}:.*>>/etc/passwd", last_stage)
+
+
+def test_every_file_that_is_copied_from_images_may_enter_the_build():
+    allowed = [line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")]
+    copied = re.findall(r"^COPY (images/\S+)", (ROOT / "images/Dockerfile").read_text(), re.MULTILINE)
+    assert "images/compiler.sh" in copied and all(file.startswith(tuple(allowed)) for file in copied)
+
+
+@pytest.mark.parametrize(
+    ("mode", "programs", "status", "installs", "warns"),
+    [
+        ("required", ["apt-get"], 0, True, False),
+        ("required", ["apt-get", "gcc"], 0, False, False),
+        ("required", ["clang"], 0, False, False),
+        ("required", [], 1, False, True),
+        ("auto", [], 0, False, True),
+        ("none", ["apt-get"], 0, False, False),
+        ("yes", ["apt-get"], 2, False, False),
+    ],
+)
+def test_a_compiler_is_installed_only_if_the_base_lacks_one(tmp_path, mode, programs, status, installs, warns):
+    """On a PATH with stand-ins, of which apt's notes its arguments and brings a `gcc`."""
+    for name in ("mktemp", "chmod", "rm", "cp"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    (tmp_path / "python3").symlink_to(sys.executable)
+    scripts = {"apt-get": 'echo "$@" >>asked; case "$*" in *install*) cp works gcc;; esac'}
+    for name in ("works", *programs):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{scripts.get(name, 'read -r line')}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "asked").touch()
+    command = ["/bin/sh", ROOT / "images/compiler.sh", mode]
+    done = subprocess.run(command, cwd=tmp_path, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert (done.returncode, "No C compiler" in done.stderr) == (status, warns), done.stderr
+    assert ("--no-install-recommends gcc libc6-dev" in (tmp_path / "asked").read_text()) == installs
 
 
 def test_actionlint_accepts_the_workflow():
