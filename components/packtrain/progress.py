@@ -1,11 +1,12 @@
-"""Progress on stderr: a bar on a terminal, a plain line now and then in a log."""
+"""Progress on stderr: a bar on a terminal, a plain line now and then in a log. And word that a step will be slow."""
 
 import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 SECONDS_BETWEEN_LINES = 20.0
@@ -13,6 +14,21 @@ MAX_SECONDS_BETWEEN_LINES = 600
 
 Advance = Callable[[int, str], None]  # how much more is done, and a note such as the loss
 
+
+@dataclass(frozen=True)
+class Slowdown:
+    """A fast path that failed its self-check. All of it is in our own words, so it may be stored and sent."""
+
+    path: str  # as PACKTRAIN_SKIP_PATHS names it
+    title: str
+    cause: str
+    advice: str
+    rank: int | None = None  # if there are several
+    step: str = ""
+    run: str = ""
+
+
+_listeners: list[Callable[[Sequence[Slowdown]], None]] = []
 _muted = threading.Event()
 _last_wait_message = -math.inf
 
@@ -25,6 +41,21 @@ def mute() -> None:
 def say(message: str, every_rank: bool = False) -> None:
     if every_rank or not _muted.is_set():
         print(message, file=sys.stderr, flush=True)
+
+
+def report_slowdowns(slowdowns: Sequence[Slowdown]) -> None:
+    for listener in _listeners:
+        listener(slowdowns)
+
+
+@contextmanager
+def on_slowdowns(listener: Callable[[Sequence[Slowdown]], None]) -> Iterator[None]:
+    """Hear of this process's slowdowns, since a model knows nothing of the step that loads it."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 @contextmanager

@@ -50,6 +50,7 @@ class Report:
     judge: str | None
     evaluation: Evaluation
     training: Training | None = None  # None: the models were only compared
+    warnings: Sequence[str] = ()
 
     def html(self, samples: bool = True) -> str:
         environment = Environment(

@@ -1,13 +1,10 @@
 """The end of a run, and what the webhook is told of runs and of the registry. No notice holds sample text."""
 
-from html import escape
-
 from packtrain.config.specs import PREPARE
 from packtrain.errors import Failure, as_failure
 from packtrain.plan.header import Latest, PlanHeader
 from packtrain.progress import say
 from packtrain.runtime.run_status import Summary
-from packtrain.store.documents import FORMAT_VERSION
 from packtrain.store.location import Location
 from packtrain.store.registry import Entry, Registry, RegistryState
 from packtrain.tracking import webhook
@@ -57,6 +54,7 @@ def announce_run(name: str | None, summary: Summary, rows_added: int | None, ser
         "run": summary.run,
         "status": summary.status,
         "error": summary.error,
+        "warnings": summary.warnings,
         "rows_added": rows_added,
         "promoted": decision.get("promoted", False),
         "verdict": decision.get("verdict"),
@@ -68,14 +66,14 @@ def announce_run(name: str | None, summary: Summary, rows_added: int | None, ser
         **serving,
     }
     added = "" if rows_added is None else f"\nRows added: {rows_added:,}"
-    _send("run", name, fields, f"{name or 'packtrain'}: {summary.outcome(name or '')}{added}")
+    webhook.notify("run", name, fields, f"{name or 'packtrain'}: {summary.outcome(name or '')}{added}")
 
 
 def announce_move(registry: Registry, entry: Entry, targets: list[dict[str, object]], problems: str | None) -> None:
     state = registry.state()
     fields = {"version": entry.version, "uri": state.versions[entry.version].uri(registry.artifacts)}
     text = describe_move(registry.name, entry, state) + (f" Warning: {problems}" if problems else "")
-    _send(entry.action, registry.name, {**fields, "targets": targets, **what_serves(registry)}, text)
+    webhook.notify(entry.action, registry.name, {**fields, "targets": targets, **what_serves(registry)}, text)
 
 
 def what_serves(registry: Registry | None) -> dict[str, object]:
@@ -93,10 +91,3 @@ def describe_move(name: str, entry: Entry, state: RegistryState) -> str:
     overruled = entry.action == "promote" and gate and not gate["passed"]
     warning = f" The gate did not pass it. {gate['reason']}" if overruled else ""
     return f"{name} {_MOVES[entry.action]} version {entry.version}.{warning}"
-
-
-def _send(event: str, name: str | None, fields: dict[str, object], text: str) -> None:
-    """Slack and its like show `text`, and would take a file named `<!channel>` for markup."""
-    webhook.send(
-        {"format_version": FORMAT_VERSION, "event": event, "name": name, **fields, "text": escape(text, False)}
-    )

@@ -11,8 +11,10 @@ from packtrain.config.step_spec import Step
 from packtrain.errors import report_full_disk
 from packtrain.plan.early_stop import reason_to_stop
 from packtrain.plan.schema import Plan, as_read_by
+from packtrain.progress import Slowdown, on_slowdowns
 from packtrain.runtime import peak_memory
 from packtrain.runtime.context import ProcessGroup, StepContext
+from packtrain.runtime.slowdowns import StepSlowdowns
 from packtrain.store.artifacts import Manifest
 from packtrain.store.checkpoints import Checkpoints
 from packtrain.store.documents import Damaged
@@ -32,6 +34,7 @@ class StepResult(BaseModel):
     peak_memory: int | None = None  # bytes of the host's, in the process that did the work: of several, in rank 0
     peak_gpu_memory: int | None = None
     metrics: Metrics
+    slowdowns: list[Slowdown] = []
 
     @classmethod
     def of_plan(cls, plan: Plan) -> "StepResult":
@@ -70,7 +73,8 @@ def reuse(plan: Plan, name: str) -> StepResult | None:
 def _deliver(plan: Plan, manifest: Manifest, reused: bool) -> StepResult:
     if REPORT in manifest.files:
         (plan.folder / REPORT).write(plan.artifacts.read(manifest, REPORT))
-    return StepResult(uri=str(plan.artifacts.folder(manifest)), reused=reused, metrics=manifest.metrics)
+    uri = str(plan.artifacts.folder(manifest))
+    return StepResult(uri=uri, reused=reused, metrics=manifest.metrics, slowdowns=manifest.slowdowns)
 
 
 def _inputs(plan: Plan, step: Step) -> dict[str, Manifest]:
@@ -91,13 +95,15 @@ def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
     step = plan.step(name)
     fingerprint = plan.fingerprints[name]
     inputs = group.on_rank0(lambda: _inputs(plan, step))
-    checkpoints = Checkpoints(plan.artifacts, name, fingerprint, inputs)
+    slowdowns = StepSlowdowns(plan, name)
+    checkpoints = Checkpoints(plan.artifacts, name, fingerprint, inputs, slowdowns.all)
     # Imported only now: torch takes seconds, and a step that is reused does not need it.
     run = process.import_step(step.run)
     with (
         tempfile.TemporaryDirectory(prefix="packtrain-") as scratch,
         report_full_disk(Path(scratch), plan.artifacts.store.local_path),
         _tracking(plan, step, Path(scratch), group) as log,
+        on_slowdowns(slowdowns.report),
     ):
         hooks = Hooks(checkpoints, plan.recipe.checkpoint_every, log, starts_trained=plan.continues(step))
         ctx = StepContext(step, plan, inputs, Path(scratch), hooks, group)
@@ -105,7 +111,7 @@ def make(plan: Plan, name: str, group: ProcessGroup) -> StepResult:
         metrics = run(ctx)
 
         def publish() -> StepResult:
-            manifest = plan.artifacts.publish(name, fingerprint, inputs, ctx.output, metrics)
+            manifest = plan.artifacts.publish(name, fingerprint, inputs, ctx.output, metrics, checkpoints.slowdowns())
             checkpoints.clear()
             log({f"final/{key}": value for key, value in numeric_metrics(metrics).items()}, metrics.get("steps", 0))
             peaks = {"peak_memory": peak_memory.on_host(), "peak_gpu_memory": peak_memory.on_gpu()}

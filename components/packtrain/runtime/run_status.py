@@ -13,6 +13,7 @@ from packtrain.errors import BadInput, Failure
 from packtrain.plan.graph import PLAN
 from packtrain.plan.header import PLAN_FILE, PlanHeader
 from packtrain.runtime.execute import StepResult, numeric_metrics
+from packtrain.runtime.slowdowns import as_lines, noted_in, warnings_of
 from packtrain.store.documents import Document
 from packtrain.store.location import Location
 from packtrain.store.versions import REPORT
@@ -27,6 +28,7 @@ class Summary(Document):
     status: Literal["succeeded", "failed", "cancelled"] = "failed"
     report: str | None = None
     error: str | None = None
+    warnings: list[str] = []
     steps: dict[str, StepResult] = {}
 
     def add(self, step: str, result: StepResult) -> None:
@@ -43,6 +45,8 @@ class Summary(Document):
         self.report = str(run_folder / REPORT) if (run_folder / REPORT).is_file() else None
 
     def save(self, run_folder: Location) -> None:
+        ended = [each for result in self.steps.values() for each in result.slowdowns]
+        self.warnings = warnings_of([*ended, *noted_in(run_folder)], self.run)  # with those of a step that failed
         self.find_report(run_folder)
         (run_folder / SUMMARY_FILE).write(self.encode())
 
@@ -67,6 +71,9 @@ class Summary(Document):
 
     def outcome(self, name: str) -> str:
         """Say in a few lines how the run ended."""
+        return "\n".join([self._ending(name), *as_lines(self.warnings)])
+
+    def _ending(self, name: str) -> str:
         if self.status != "succeeded":
             return f"The run {'failed' if self.status == 'failed' else 'was cancelled'}. {self.error}"
         last = list(self.steps)[-1]

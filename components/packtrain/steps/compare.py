@@ -1,6 +1,7 @@
 """Put two ready models through the gate, and write the report. `packtrain evaluate` does the same outside a run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from packtrain.plan.suites import check_suites_unchanged
 from packtrain.redaction import redact
 from packtrain.runtime.context import StepContext
 from packtrain.runtime.execute import REPORT_WITHOUT_SAMPLES
+from packtrain.runtime.slowdowns import warnings_up_to
 from packtrain.steps.inputs.judges import load_pinned_judge
 from packtrain.steps.inputs.models import as_native
 from packtrain.store.versions import REPORT
@@ -33,7 +35,7 @@ def run(ctx: StepContext) -> Metrics:
     models = [(pinned.title, as_native(ctx, ctx.model(pinned))) for pinned in (plan.model, plan.against)]
     report = compare_models(ctx.recipe, models, rows, partial(load_pinned_judge, ctx))
     check_suites_unchanged(plan)
-    write_report(report, ctx.output)
+    write_report(replace(report, warnings=warnings_up_to(plan, ctx.step.name)), ctx.output)
     return report.evaluation.metrics() | {"verdict": report.evaluation.verdict.word}
 
 

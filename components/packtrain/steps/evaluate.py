@@ -20,6 +20,7 @@ from packtrain.evaluation.served_model import DeviceSlot, ServedModel, template_
 from packtrain.json_files import HISTORY_FILE
 from packtrain.plan.suites import check_suites_unchanged
 from packtrain.runtime.context import StepContext
+from packtrain.runtime.slowdowns import warnings_up_to
 from packtrain.steps.compare import write_report
 from packtrain.steps.inputs.baseline import baseline_model, earlier_rows, needed_by_baseline, unseen_rows
 from packtrain.steps.inputs.judges import judge_accuracy, load_judge, own_judge
@@ -59,7 +60,7 @@ def run(ctx: StepContext) -> Metrics:
     report = Report(
         plan.name, baseline.title, judge.title if judge else None, found, _training(ctx, unseen.passed_over, best_of)
     )
-    write_report(report, ctx.output)
+    write_report(replace(report, warnings=warnings_up_to(plan, ctx.step.name)), ctx.output)
     write_lineage(ctx, judge)
     unseen.save(ctx.output, KEPT_ROWS)
     return _metrics(found, best_of) | {

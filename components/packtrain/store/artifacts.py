@@ -2,7 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from packtrain.errors import Failure
 from packtrain.json_files import HISTORY_FILE
-from packtrain.progress import say
+from packtrain.progress import Slowdown, say
 from packtrain.store.documents import Damaged, Document, digest
 from packtrain.store.location import Location
 from packtrain.types import Metrics
@@ -32,6 +32,7 @@ class Manifest(Document):
     metrics: Metrics
     files: dict[str, StoredFile]
     inputs: dict[str, str]  # step → its artifact's checksum
+    slowdowns: list[Slowdown] = []
 
     @property
     def checksum(self) -> str:
@@ -69,7 +70,13 @@ class Artifacts:
         return all(file.has_size(size) for file, size in files)
 
     def publish(
-        self, step: str, fingerprint: str, inputs: Mapping[str, Manifest], output: Path, metrics: Metrics
+        self,
+        step: str,
+        fingerprint: str,
+        inputs: Mapping[str, Manifest],
+        output: Path,
+        metrics: Metrics,
+        slowdowns: Sequence[Slowdown] = (),
     ) -> Manifest:
         """Store the files in `output`. If a concurrent writer was first, its artifact is the one returned."""
         paths = {path.relative_to(output).as_posix(): path for path in output.rglob("*") if path.is_file()}
@@ -80,6 +87,7 @@ class Artifacts:
             metrics=metrics,
             files={name: _describe(Location.of(paths[name])) for name in sorted(paths)},
             inputs=_checksums(inputs),
+            slowdowns=list(slowdowns),
         )
         try:
             for name, path in paths.items():

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from packtrain.progress import say
+from packtrain.progress import Slowdown, say
 from packtrain.store.artifacts import Artifacts, Manifest
 from packtrain.store.documents import Damaged
 
@@ -12,13 +12,22 @@ CHECKPOINTS = "checkpoints"
 
 
 class Checkpoints:
-    def __init__(self, artifacts: Artifacts, step: str, fingerprint: str, inputs: Mapping[str, Manifest]) -> None:
+    def __init__(
+        self,
+        artifacts: Artifacts,
+        step: str,
+        fingerprint: str,
+        inputs: Mapping[str, Manifest],
+        slowdowns: Callable[[], list[Slowdown]] = list,
+    ) -> None:
         self._artifacts = artifacts
         self._step = step
         self._inputs = inputs
         self._prefix = f"{fingerprint}/{CHECKPOINTS}"
         self._folder = artifacts.home(step, self._prefix)
         self._last: int | None = None  # the one that this process stored or resumed from
+        self._slowdowns = slowdowns
+        self._inherited: list[Slowdown] = []
 
     def newest(self) -> int | None:
         return next((number for number in self._numbers() if self._find(number)), None)
@@ -34,11 +43,16 @@ class Checkpoints:
         """Save a checkpoint, and delete all earlier ones but the previous, which is the fallback."""
         with tempfile.TemporaryDirectory(prefix="packtrain-") as scratch:
             write(Path(scratch))
-            self._artifacts.publish(self._step, f"{self._prefix}/{step}", self._inputs, Path(scratch), {})
+            fingerprint = f"{self._prefix}/{step}"
+            self._artifacts.publish(self._step, fingerprint, self._inputs, Path(scratch), {}, self.slowdowns())
         previous, self._last = self._last, step
         for number in self._numbers():
             if number < step and number != previous:
                 (self._folder / str(number)).remove()
+
+    def slowdowns(self) -> list[Slowdown]:
+        """Give what has slowed the step so far: in this run, and before the checkpoint that it resumed from."""
+        return list({each.path: each for each in (*self._inherited, *self._slowdowns())}.values())
 
     def clear(self) -> None:
         self._folder.remove()
@@ -51,6 +65,7 @@ class Checkpoints:
                 read(self._artifacts.fetch(manifest, Path(scratch)))
             except (Damaged, FileNotFoundError):  # a concurrent run may have just removed it
                 return False
+        self._inherited = manifest.slowdowns
         return True
 
     def _find(self, number: int) -> Manifest | None:

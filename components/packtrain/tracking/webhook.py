@@ -3,13 +3,20 @@
 import os
 import threading
 import time
+from html import escape
 
 from packtrain.progress import say, waiting
+from packtrain.store.documents import FORMAT_VERSION
 
 VARIABLE = "PACKTRAIN_WEBHOOK"
 BACKOFF_SECONDS = (2.0, 8.0)
 TIMEOUT_SECONDS = 10.0
 TOTAL_TIMEOUT_SECONDS = 45.0  # for all the tries: a response that trickles in trips no other timeout
+
+
+def notify(event: str, name: str | None, fields: dict[str, object], text: str) -> None:
+    """Slack and its like show `text`, and would take a file named `<!channel>` for markup."""
+    send({"format_version": FORMAT_VERSION, "event": event, "name": name, **fields, "text": escape(text, False)})
 
 
 def send(payload: dict[str, object]) -> None:
