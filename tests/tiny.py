@@ -134,10 +134,11 @@ def save_classifier(folder, labels=("bad", "good")):
     return folder
 
 
-def save_fluent_model(folder, replies):
+def save_fluent_model(folder, replies, **options):
     torch.manual_seed(0)
     tokenizer, rng = byte_tokenizer(), random.Random(0)
-    model = hf.AutoModelForCausalLM.from_config(config("llama", initializer_range=0.05, tie_word_embeddings=True))
+    settings = config("llama", initializer_range=0.05, tie_word_embeddings=True, **options)
+    model = hf.AutoModelForCausalLM.from_config(settings)
     rows = [json.loads(line) for line in replies.read_text().splitlines()]
     texts = [f"{row['prompt']} {row['completion']}{END}" for row in rows]
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
