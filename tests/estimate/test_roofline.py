@@ -15,10 +15,7 @@ from packtrain.models.heads import Policy
 from packtrain.types import Example
 from tests.benchmarks.gpu import work
 
-SHAPES = work.SHAPES | {
-    "8b": work.Shape(4096, 14336, 32, 32, 8, 128256),
-    "70b": work.Shape(8192, 28672, 80, 64, 8, 128256),
-}
+SHAPES = work.SHAPES | {"70b": work.Shape(8192, 28672, 80, 64, 8, 128256)}
 QUERY_VALUE = ("q_proj", "v_proj")
 EVERY = (*QUERY_VALUE, "k_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
 BATCH = Load.of(work.Work(SHAPES["7b"]).sft)

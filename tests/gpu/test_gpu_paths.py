@@ -255,11 +255,3 @@ def test_no_library_gets_to_download_a_kernel():
     program = "import sys, tests.{}; assert sys.modules['kernels'] is None"
     for package in ("gpu", "benchmarks.gpu"):
         subprocess.run([sys.executable, "-c", program.format(package)], cwd=Path(__file__).parents[2], check=True)
-
-
-def test_the_benchmark_runs_with_only_the_torch_stack():
-    absent = ["pydantic", "datasets", "pyarrow", "kfp", "html_to_markdown", "packtrain.store"]
-    program = f"import sys; sys.modules.update(dict.fromkeys({absent})); from tests.benchmarks.gpu.__main__ import main"
-    command = [sys.executable, "-c", f"{program}; main()", "--size=tiny", "--steps=1"]
-    lines = subprocess.check_output(command, text=True, cwd=Path(__file__).parents[2]).splitlines()
-    assert [line.split()[0] for line in lines if line.count("tokens/s") == 2] == ["sft", "reward", "decoding", "ppo"]

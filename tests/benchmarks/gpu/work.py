@@ -105,7 +105,7 @@ class Work:
         return sum(len(prompt) + self.ppo_settings.max_new_tokens for prompt in prompts)
 
     def sides(self):
-        """Each pair's better (prompt, answer), and then its worse. The longest pairs are first, to need less padding."""
+        """Each pair's better (prompt, answer), and then its worse. Sorted by length, for less padding."""
         pairs = [[(item.prompt, item.answers[side]) for side in pair] for item in self.reward for pair in item.pairs]
         pairs.sort(key=lambda pair: -max(len(prompt) + len(answer) for prompt, answer in pair))
         return [side for pair in pairs for side in pair]
