@@ -6,6 +6,7 @@ It needs no network, no data, and only torch, transformers, peft and accelerate:
 """
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -31,6 +32,7 @@ def main():
         sys.exit("There is no GPU: `--size tiny` tries the benchmark on a CPU.")
     if len(sizes) > 1:
         sys.exit(max([run_apart(size, arguments) for size in sizes]))
+    gc.freeze()  # as in a step: no collection walks the libraries, and one comes before each timing
     (size,) = sizes
     stages = arguments.stage or [stage for stage in STAGES if stage != "full" or size in ("tiny", "1b")]
     if arguments.wait:

@@ -16,7 +16,7 @@ from tests.benchmarks.gpu.work import SHAPES, Work, random_model
 
 DEVICE, DTYPE = hardware.device(), hardware.resolve_dtype("auto")
 ON_GPU = DEVICE.type == "cuda"
-SHRINK = 16  # the tiny size's lengths, and a rehearsal's, are this many times shorter
+SHRINK = 32  # the tiny size's lengths, and a rehearsal's, are this many times shorter
 
 
 def clock():

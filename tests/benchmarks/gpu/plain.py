@@ -42,7 +42,7 @@ class Model:
             self.micro_batch //= 2
             return True
         was_on, self.checkpointing = self.checkpointing, True
-        self.base.gradient_checkpointing_enable({"use_reentrant": False})
+        self.base.gradient_checkpointing_enable({"use_reentrant": False})  # 5.17 has only this name
         return not was_on
 
     def parts(self, count):
