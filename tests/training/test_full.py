@@ -20,7 +20,7 @@ def whole(model, precision):
 
 
 @pytest.mark.parametrize("kept", [0, 10_000])
-@pytest.mark.parametrize("family", ["gemma2", "gpt2", "mistral", "mixtral", "rwkv", "t5"])
+@pytest.mark.parametrize("family", ["gemma2", "gpt2", "mistral", "mixtral", "qwen2", "qwen3", "rwkv", "t5"])
 def test_every_weights_gradient_is_plain_transformers(family, random_models, kept):
     policy, model, batch = (
         whole(random_models[family], "float32"),

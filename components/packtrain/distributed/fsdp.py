@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard, register_fsdp_forward_method
 from torch.distributed.tensor import DTensor, distribute_tensor
 from transformers.modeling_layers import GradientCheckpointingLayer
 
@@ -21,6 +21,7 @@ from packtrain.distributed import collectives, hardware
 from packtrain.errors import BadInput
 
 WEIGHTS_SHARE = 0.6  # of a device's memory, at most; the rest is for activations and the KV cache
+_CALL = "call_unsharded"
 
 T = TypeVar("T")
 
@@ -53,6 +54,9 @@ class ShardedModel:
                 if not isinstance(weight, DTensor):
                     weight.data = weight.data.to(hardware.device(), dtype if frozen else torch.float32)
             fully_shard(unit, mesh=mesh, mp_policy=policy, reshard_after_forward=unit is not self._root)
+        for layer in layers:
+            setattr(layer, _CALL, lambda compute, hidden_states: compute(hidden_states))
+            register_fsdp_forward_method(layer, _CALL)
         self._root.set_reshard_after_backward(False, recurse=False)
 
     @property
@@ -105,6 +109,11 @@ class _Root(nn.Module):
 
     def forward(self, compute: Callable[[], object]) -> object:
         return compute()
+
+
+def call_unsharded(layer: nn.Module, compute: Callable[[Tensor], Tensor], hidden_states: Tensor) -> Tensor:
+    """Compute in the place of a layer's own forward. If it is sharded, FSDP gathers it for both passes."""
+    return getattr(layer, _CALL)(compute, hidden_states) if isinstance(layer, FSDPModule) else compute(hidden_states)
 
 
 def _mesh(degree: int) -> DeviceMesh:

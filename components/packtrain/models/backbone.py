@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn.utils import parametrize
 
 from packtrain.config.sections import Precision, TeacherQuantization
 from packtrain.distributed import collectives, hardware
@@ -78,7 +79,8 @@ class Backbone:
     def run_inference(self, work: Callable[[], T]) -> T:
         """Make any number of forward passes with no gradient, while the other ranks make theirs."""
         if not (fsdp := self.fsdp):
-            return work()
+            with parametrize.cached():  # trained weights are cast once, and not for each token that is decoded
+                return work()
         dummy = dummy_batch(self.device)
         dummy_pass = partial(fsdp.forward, lambda: self.hidden_states(None, dummy, dummy.answer_ends))
         with torch.no_grad(), fsdp.join(dummy_pass):

@@ -40,7 +40,8 @@ class Policy:
 
     def logprobs(self, batch: PackedBatch, temperature: float = 1.0) -> Tensor:
         """Return the logprobs of the answer tokens: [targets]."""
-        return target_logprobs(self.hidden_states(batch), self.lm_head, batch.targets, temperature)
+        kernels = self.backbone.engine.kernels
+        return target_logprobs(self.hidden_states(batch), self.lm_head, batch.targets, temperature, kernels)
 
     def hidden_states(self, batch: PackedBatch) -> Tensor:
         """Return the LM head's input for each answer token: [targets, hidden_size]."""

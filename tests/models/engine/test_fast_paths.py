@@ -12,7 +12,7 @@ from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.generation import cuda_graphs
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy
-from packtrain.models.ops import attention_cpu, frozen_linear, kernels
+from packtrain.models.ops import attention_cpu, frozen_linear, kernels, kernels_eager
 from packtrain.models.ops.attention import SdpaAttention, Segments
 from packtrain.training.methods import sft
 from packtrain.types import Example
@@ -104,9 +104,11 @@ def test_a_model_that_the_fused_forward_gets_wrong_takes_the_plain_path(tmp_path
 
 
 def test_a_path_can_be_skipped_and_takes_with_it_those_that_need_it(llama, monkeypatch):
-    monkeypatch.setattr(Engine, "device_paths", [FastPath.LAYERS, FastPath.BLOCKS, FastPath.COMPILED, FastPath.GRAPHS])
+    monkeypatch.setattr(Engine, "device_paths", [FastPath.LAYERS, FastPath.BLOCKS, FastPath.GRAPHS])
     monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "Layers, graphs")
     assert Backbone(llama, "float32").engine.paths == BASIC | {FastPath.BLOCKS}
+    monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "packing")
+    assert Backbone(llama, "float32").engine.paths == {FastPath.HEAD, FastPath.CACHE}
     monkeypatch.setenv("PACKTRAIN_SKIP_PATHS", "graph")
     with pytest.raises(BadInput, match="`graph`, which is no fast path: choose from head, packing, cache, layers"):
         Backbone(llama, "float32")
@@ -125,8 +127,8 @@ def test_a_kernel_that_is_missing_is_named_and_passed_over(llama, tmp_path, monk
 @pytest.mark.parametrize(
     ("owner", "name", "wrong", "path", "seen_in"),
     [
-        (kernels._SwiGlu, "backward", lambda _, upstream: upstream.repeat(1, 2), FastPath.LAYERS, "gradients"),
-        (kernels, "_swap_halves", lambda heads: heads, FastPath.LAYERS, "hidden states"),
+        (kernels_eager._SwiGlu, "backward", lambda _, upstream: upstream.repeat(1, 2), FastPath.LAYERS, "gradients"),
+        (kernels, "swap_halves", lambda heads: heads, FastPath.LAYERS, "hidden states"),
         (attention_cpu, "_BlockedAttention", lambda _: lambda _, query, *rest: query, FastPath.BLOCKS, "hidden states"),
         (cuda_graphs, "capture", lambda step: lambda: None, FastPath.GRAPHS, "decoded hidden states"),
     ],
@@ -140,8 +142,10 @@ def test_the_self_check_finds_a_planted_fault(llama, monkeypatch, capsys, precis
 
 
 def test_a_gradient_that_is_off_on_one_probe_alone_costs_no_path(llama, monkeypatch, capsys):
-    right, calls = kernels._SwiGlu.backward, iter([100.0])
-    monkeypatch.setattr(kernels._SwiGlu, "backward", lambda ctx, upstream: next(calls, 1.0) * right(ctx, upstream))
+    right, calls = kernels_eager._SwiGlu.backward, iter([100.0])
+    monkeypatch.setattr(
+        kernels_eager._SwiGlu, "backward", lambda ctx, upstream: next(calls, 1.0) * right(ctx, upstream)
+    )
     assert FastPath.LAYERS in Backbone(llama, "bfloat16").engine.paths
     assert next(calls, None) is None and "self-check" not in capsys.readouterr().err
 
@@ -150,9 +154,11 @@ def test_the_flop_counter_agrees_with_torchs_count_of_the_matmuls(fusable_model)
     backbone, batch = Backbone(fusable_model, "float32"), tiny.random_examples(3)
     policy, dims = Policy.new(backbone, LoraConfig(rank=1, targets=("query-value",)), 0), backbone.dims
     (packed,) = backbone.pack(batch)
-    with FlopCounterMode(display=False) as counter:
+    aten = torch.ops.aten
+    in_place = {aten.addmm_: lambda _total, left, right, **_: 2 * left.numel() * right[1]}  # which torch leaves out
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
         sft.backward(policy, batch)
     counts = counter.get_flop_counts()["Global"]
     attention = 3 * 2 * 2 * packed.segments.query_key_pairs * dims.num_layers * dims.num_heads * dims.head_dim
-    frozen_and_adapters = counts[torch.ops.aten.mm] + counts.get(torch.ops.aten.addmm, 0)
+    frozen_and_adapters = sum(counts.get(operator, 0) for operator in (aten.mm, aten.addmm, aten.addmm_))
     assert frozen_and_adapters * 0.97 < backbone.flop_counter.flops - attention < frozen_and_adapters

@@ -1,7 +1,5 @@
 """Chooses a model's forward pass, attention, KV cache and LM head by the fast paths that are enabled."""
 
-import os
-import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
@@ -19,11 +17,12 @@ from packtrain.models.engine.forward_padded import PaddedForward
 from packtrain.models.generation.cuda_graphs import CudaGraphRunner, Step
 from packtrain.models.hf.dims import ModelDims
 from packtrain.models.hf.families import Family
-from packtrain.models.ops import kernels
 from packtrain.models.ops.attention import Attention, FlashAttention, ModelInput, SdpaAttention, Segments
 from packtrain.models.ops.attention_cpu import blocked_attention
 from packtrain.models.ops.frozen_linear import FrozenLinear, linear_class_for
 from packtrain.models.ops.fused_lora import Operation, fuse_linears
+from packtrain.models.ops.kernels import Kernels, compiled
+from packtrain.models.ops.kernels_eager import EAGER
 from packtrain.models.ops.logprobs import AdaptedHead
 from packtrain.models.token_rows import TokenRows
 
@@ -43,8 +42,7 @@ class FastPath(StrEnum):
     def is_compatible(self, enabled: set["FastPath"]) -> bool:
         if self is FastPath.CACHE:
             return FastPath.PACKING not in enabled
-        needs = {FastPath.PACKING: FastPath.HEAD, FastPath.COMPILED: FastPath.LAYERS}
-        return self is FastPath.HEAD or needs.get(self, FastPath.PACKING) in enabled
+        return self is FastPath.HEAD or (FastPath.HEAD if self is FastPath.PACKING else FastPath.PACKING) in enabled
 
 
 class Engine:
@@ -56,15 +54,15 @@ class Engine:
         self.hf = HfForward(model)
         self.padded = PaddedForward(model)
         self.token_rows = TokenRows(model)
-        self._architecture = family.fused if frozen and not fsdp else None  # fusing needs whole weights that stay put
-        self._linear_class = linear_class_for(model) if self._architecture else FrozenLinear
+        self._fuses_weights = bool(family.fused) and frozen and not fsdp  # that needs whole weights that stay put
+        self._linear_class = linear_class_for(model) if self._fuses_weights else FrozenLinear
         self._weight_bytes: int = fsdp.local_bytes if fsdp else model.get_memory_footprint()
 
     @property
     def candidates(self) -> list[FastPath]:
         """List the fast paths that are meant for this model, each after those that it needs."""
         packs = self.family.packs and not self.model.config.is_encoder_decoder
-        suits = {FastPath.PACKING: packs, FastPath.LAYERS: self._architecture, FastPath.GRAPHS: not self.fsdp}
+        suits = {FastPath.PACKING: packs, FastPath.LAYERS: self.family.fused, FastPath.GRAPHS: not self.fsdp}
         paths = (FastPath.HEAD, FastPath.PACKING, FastPath.CACHE, *self.device_paths)
         return [path for path in paths if suits.get(path, True)]
 
@@ -73,9 +71,11 @@ class Engine:
         if self.device.type != "cuda":
             return [FastPath.LAYERS, FastPath.BLOCKS] if self.device.type == "cpu" else [FastPath.LAYERS]
         flash = [FastPath.FLASH] if self.dtype == torch.bfloat16 else []
-        compiler = shutil.which(os.environ.get("CC", "gcc"))  # which Triton needs
-        compiled = [FastPath.COMPILED] if compiler and self._architecture == "llama" else []
-        return [FastPath.LAYERS, *flash, *compiled, FastPath.GRAPHS]
+        return [FastPath.LAYERS, *flash, FastPath.COMPILED, FastPath.GRAPHS]
+
+    @property
+    def kernels(self) -> Kernels:
+        return compiled() if FastPath.COMPILED in self.paths else EAGER
 
     @property
     def packs(self) -> bool:
@@ -86,7 +86,7 @@ class Engine:
         """Map last hidden states to logits. It is a `FrozenLinear` if it is no more than that and never changes."""
         if FastPath.HEAD not in self.paths:
             return self.padded.lm_head
-        if FastPath.LAYERS in self.paths:
+        if FastPath.LAYERS in self.paths and self._fuses_weights:
             return self._fused_lm_head
         layer: torch.nn.Linear = self.model.get_output_embeddings()
         return FrozenLinear(layer.weight, layer.bias) if self._frozen else layer
@@ -125,8 +125,7 @@ class Engine:
             self.set_adapter(adapter)
             return self.hf
         self.token_rows.active = adapter
-        chosen = kernels.compiled() if FastPath.COMPILED in self.paths else kernels.eager()
-        return partial(self._fused.forward, self._fused.layers_with(adapter, chosen), chosen)
+        return partial(self._fused.forward, self._fused.layers_with(adapter, self.kernels), self.kernels)
 
     def attention(self, segments: Segments) -> Attention:
         if FastPath.FLASH in self.paths:
@@ -147,9 +146,10 @@ class Engine:
 
     @cached_property
     def _fused(self) -> FusedForward:
-        assert self._architecture
+        assert self.family.fused
+        kind = self._linear_class if self._fuses_weights else None
         windows = dict(self.hf.sliding_windows())
-        return ARCHITECTURES[self._architecture](self.model.base_model, self.dims, self._linear_class, windows)
+        return ARCHITECTURES[self.family.fused](self.model.base_model, self.dims, self.dtype, kind, windows)
 
     @cached_property
     def _fused_lm_head(self) -> FrozenLinear:

@@ -156,9 +156,18 @@ class Probe:
         attention = cap_window(self._engine.attention(batch.segments), window)
         inputs = ModelInput(batch.input_ids, batch.positions, attention, batch.logits_indices)
         hidden_states, embeddings = _forward_from_embeddings(self._engine, inputs)
-        logits = self._engine.lm_head(hidden_states)
-        logprobs = logits.float().log_softmax(dim=1).gather(1, batch.targets[:, None])
+        lm_head = self._engine.lm_head
+        score = partial(
+            target_logprobs, lm_head=lm_head, targets=batch.targets, temperature=1.0, kernels=self._engine.kernels
+        )
+        logprobs = score(hidden_states)
         (grad,) = torch.autograd.grad(logprobs.sum(), embeddings)
-        results = {"hidden states": hidden_states.detach(), "logits": logits.detach()}
+        with torch.no_grad():
+            states = hidden_states.detach()
+            results = {
+                "hidden states": states,
+                "logits": lm_head(states),
+                "logprobs": torch.cat([logprobs, score(states)]),
+            }
         decoded = decode_a_few(self._engine, self._prompts, window)
         return results | {"gradients": grad.flatten(end_dim=-2), "decoded hidden states": decoded}

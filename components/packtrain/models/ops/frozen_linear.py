@@ -1,6 +1,5 @@
 """Linear layers whose weights never change."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
@@ -21,15 +20,26 @@ class FrozenLinear:
     def __call__(self, inputs: Tensor) -> Tensor:
         return linear(inputs, self._weight, self._bias)
 
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Compute outside autograd, as the three methods below do."""
+        return linear(inputs, self._weight, self._bias)
+
     def grad_input(self, grad_output: Tensor) -> Tensor:
         return grad_output @ self._weight
+
+    def add_forward(self, total: Tensor, inputs: Tensor) -> Tensor:
+        """Return the output plus `total`, which may be overwritten."""
+        return (total if self._bias is None else total.add_(self._bias)).addmm_(inputs, self._weight.T)
+
+    def add_grad_input(self, total: Tensor, grad_output: Tensor) -> Tensor:
+        return total.addmm_(grad_output, self._weight)
 
     @staticmethod
     def free_originals(model: Any) -> None:
         """Free the model's own weights, if this class computes with copies."""
 
 
-class CustomLinear(FrozenLinear, ABC):
+class CustomLinear(FrozenLinear):
     """Holds its weight in a form that autograd cannot differentiate through."""
 
     def __call__(self, inputs: Tensor) -> Tensor:
@@ -37,8 +47,11 @@ class CustomLinear(FrozenLinear, ABC):
         outputs: Tensor = function.apply(inputs, self) if inputs.requires_grad else self.forward(inputs)
         return outputs
 
-    @abstractmethod
-    def forward(self, inputs: Tensor) -> Tensor: ...
+    def add_forward(self, total: Tensor, inputs: Tensor) -> Tensor:
+        return total.add_(self.forward(inputs))
+
+    def add_grad_input(self, total: Tensor, grad_output: Tensor) -> Tensor:
+        return total.add_(self.grad_input(grad_output))
 
 
 class _LinearFunction(torch.autograd.Function):

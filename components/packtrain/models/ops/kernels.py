@@ -1,49 +1,74 @@
-"""RoPE, SwiGLU and RMSNorm. They are bound by memory bandwidth, so each makes few passes."""
+"""RoPE, SwiGLU, RMSNorm and the LM head's softmax, each as a plain function, and compiled into one pass over memory.
+
+A layer's matmuls and attention are single kernels already, so these are all that compiling it would fuse.
+"""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from packtrain.distributed import hardware
+MAX_VARIANTS = 64  # of one function: for each model and temperature, with a gradient or none, and for one token
+
+AddNorm = Callable[[Tensor, Tensor | None, Tensor, float], tuple[Tensor, Tensor]]
 
 
 class Kernels(NamedTuple):
-    rope: Callable[[Tensor, Tensor, Tensor], Tensor]
+    """Each does what the function of its name does."""
+
+    rope: Callable[[Tensor, Tensor, Tensor, int], tuple[Tensor, Tensor, Tensor]]
     swiglu: Callable[[Tensor], Tensor]
-
-
-def eager() -> Kernels:
-    return Kernels(_Rope.apply, _SwiGlu.apply)
+    add_rms_norm: AddNorm  # for a frozen weight
+    selective_log_softmax: Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
+    # The logprobs and `logits_gradient` at once. It may overwrite the logits.
+    softmax_gradient: Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
+    logits_gradient: Callable[[Tensor, Tensor, Tensor, Tensor, Tensor | None, float], Tensor]
 
 
 @cache
 def compiled() -> Kernels:
-    """A layer's matmuls and attention are single kernels already, so these are all that compiling it would fuse."""
-    return Kernels(_compile_dynamic(rope), _compile_dynamic(swiglu))
+    torch._dynamo.config.recompile_limit = MAX_VARIANTS
+    add_norm = partial(_AddRmsNorm.apply, _compile_pass(add_rms_norm), _compile_pass(_add_rms_norm_backward))
+    log_softmax, gradient = _compile_pass(selective_log_softmax), _compile_pass(logits_gradient)
+
+    def softmax_gradient(logits: Tensor, targets: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+        logprobs, logsumexp = log_softmax(logits, targets, temperature)
+        return logprobs, gradient(logits, targets, logprobs, logsumexp, None, temperature)
+
+    return Kernels(_compile(rope), _compile(swiglu), add_norm, log_softmax, softmax_gradient, gradient)
 
 
-def _compile_dynamic(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Only the number of tokens varies. Kernels are faster for knowing the other sizes."""
-    fused = torch.compile(function)
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Only the number of tokens varies. Kernels are faster for knowing the other sizes, also with a second model."""
+    # The first call is the self-check's. For its few tokens, the compiler would cut a reduction into several passes.
+    fused = torch.compile(function, dynamic=False, options={"split_reductions": False})
 
-    def call(*inputs: Tensor) -> Tensor:
-        for tensor in inputs:
-            torch._dynamo.maybe_mark_dynamic(tensor, 0)
+    def call(*inputs: object) -> Any:
+        for each in inputs:
+            if isinstance(each, Tensor) and each.ndim > 1:
+                torch._dynamo.maybe_mark_dynamic(each, 0)
         return fused(*inputs)
 
     return call
 
 
-def rope(heads: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
-    """Apply rotary embeddings. All are [tokens, heads, head_dim], or broadcast. The sines' first half is negated."""
-    return heads * cos + _swap_halves(heads) * signed_sin
+def _compile_pass(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile one direction of an autograd function. The policy and its reference then run the very same kernel."""
+    fused = _compile(function)
+    return lambda *inputs: fused(*(each.detach() if isinstance(each, Tensor) else each for each in inputs))
 
 
-def _swap_halves(heads: Tensor) -> Tensor:
+def rope(qkv: Tensor, cos: Tensor, signed_sin: Tensor, kv_heads: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Split [tokens, heads, head_dim], and rotate the queries and keys. The sines' first half is negated."""
+    query, key, value = qkv.split([qkv.shape[1] - 2 * kv_heads, kv_heads, kv_heads], dim=1)
+    query, key = (heads * cos + swap_halves(heads) * signed_sin for heads in (query, key))
+    return query, key, value.clone()  # as a view, it would keep `qkv`, and its gradient would be joined in another pass
+
+
+def swap_halves(heads: Tensor) -> Tensor:
     return torch.cat(heads.chunk(2, dim=2)[::-1], dim=2)
 
 
@@ -53,62 +78,59 @@ def swiglu(gate_up: Tensor) -> Tensor:
     return functional.silu(gate) * up
 
 
-def rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    if not hardware.on_cpu(x):  # where torch has one kernel for it
-        return functional.rms_norm(x, weight.shape, weight, epsilon)
-    function: Any = _RmsNorm
-    output: Tensor = function.apply(x, weight, epsilon)
-    return output
+def add_rms_norm(residual: Tensor, update: Tensor | None, weight: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Return the residual stream with the update added, and that normalized."""
+    total = residual if update is None else residual + update
+    return total, functional.rms_norm(total, weight.shape, weight, epsilon)
 
 
-class _SwiGlu(torch.autograd.Function):
-    """It overwrites its input with the two derivatives, which is two thirds of what autograd would keep."""
+def _add_rms_norm_backward(
+    total: Tensor, of_total: Tensor, of_normed: Tensor, weight: Tensor, epsilon: float
+) -> Tensor:
+    scale = (total.float().square().mean(dim=1, keepdim=True) + epsilon).rsqrt()
+    unit, weighted = total * scale, of_normed.float() * weight
+    return (of_total + scale * (weighted - unit * (weighted * unit).mean(dim=1, keepdim=True))).to(total.dtype)
 
-    @staticmethod
-    def forward(ctx: Any, gate_up: Tensor) -> Tensor:
-        gate, up = gate_up.chunk(2, dim=1)
-        activated = functional.silu(gate)
-        if not ctx.needs_input_grad[0]:
-            return activated.mul_(up)
-        torch.ops.aten.silu_backward.grad_input(up, gate, grad_input=gate)
-        output = activated * up
-        up.copy_(activated)
-        ctx.save_for_backward(gate_up)
-        return output
+
+class _AddRmsNorm(torch.autograd.Function):
+    """The residual stream goes through it, so that its two gradients are summed in the norm's own pass."""
 
     @staticmethod
-    def backward(ctx: Any, *grad_outputs: Tensor) -> Tensor:
-        return torch.mul(ctx.saved_tensors[0].unflatten(1, (2, -1)), grad_outputs[0][:, None]).flatten(1)
-
-
-class _Rope(torch.autograd.Function):
-    """A rotation's gradient is the rotation back."""
-
-    @staticmethod
-    def forward(ctx: Any, heads: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
-        ctx.angles = cos, signed_sin
-        return (heads * cos).addcmul_(_swap_halves(heads), signed_sin)
-
-    @staticmethod
-    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None]:
-        cos, signed_sin = ctx.angles
-        return (grad_outputs[0] * cos).addcmul_(_swap_halves(grad_outputs[0]), signed_sin, value=-1), None, None
-
-
-class _RmsNorm(torch.autograd.Function):
-    """On a CPU torch's RMSNorm is many operations. Apart from its weight it is weight norm, which is one."""
+    def forward(
+        ctx: Any,
+        forward: AddNorm,
+        backward: object,
+        residual: Tensor,
+        update: Tensor | None,
+        weight: Tensor,
+        eps: float,
+    ) -> tuple[Tensor, Tensor]:
+        total, normed = forward(residual, update, weight, eps)
+        ctx.save_for_backward(total, weight)
+        ctx.kernel, ctx.epsilon = backward, eps
+        return total, normed
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        exact = x.to(torch.float32, copy=True)
-        width = x.shape[-1]
-        norm: Tensor = torch.linalg.vector_norm(exact, dim=-1, keepdim=True).square_().add_(width * epsilon).sqrt_()
-        ctx.save_for_backward(x, weight, norm)
-        return exact.mul_(width**0.5 / norm).to(x.dtype).mul_(weight)
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        total, weight = ctx.saved_tensors
+        grad = ctx.kernel(total, *grad_outputs, weight, ctx.epsilon)
+        return None, None, grad, grad if ctx.needs_input_grad[3] else None, None, None
 
-    @staticmethod
-    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None]:
-        x, weight, norm = ctx.saved_tensors
-        gain = torch.full_like(norm, len(weight) ** 0.5, dtype=x.dtype)
-        rows = (part.flatten(end_dim=-2).contiguous() for part in (grad_outputs[0] * weight, x, gain, norm))
-        return torch.ops.aten._weight_norm_interface_backward(*rows, 0)[0].view_as(x), None, None
+
+def selective_log_softmax(logits: Tensor, targets: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    """Map logits [tokens, vocab] and targets [tokens, 1] to the targets' logprobs and the logsumexp, [tokens, 1]."""
+    scaled = logits.float() / temperature
+    largest = scaled.amax(dim=1, keepdim=True)
+    rest = (scaled - largest).exp().sum(dim=1, keepdim=True).log()
+    return scaled.gather(1, targets) - largest - rest, largest + rest
+
+
+def logits_gradient(
+    logits: Tensor, targets: Tensor, logprobs: Tensor, logsumexp: Tensor, scale: Tensor | None, temperature: float
+) -> Tensor:
+    """Return the softmax less the one-hot, times `scale`. The logits may be a slice that lacks some targets."""
+    is_target = torch.arange(logits.shape[1], device=logits.device) == targets
+    probs = (logits.float() / temperature - logsumexp).exp()
+    # Subtracted before the cast: in bfloat16 the difference would cancel badly.
+    gradient = torch.where(is_target, logprobs.expm1(), probs)
+    return (gradient if scale is None else gradient * scale).to(logits.dtype)
