@@ -14,6 +14,7 @@ from packtrain.data.tokenize.chat_template import Template
 from packtrain.distributed import hardware
 from packtrain.errors import BadInput
 from packtrain.models.backbone import Backbone
+from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.export.drop_layers import drop_layers
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import FullFinetunePolicy, Policy
@@ -26,7 +27,7 @@ from packtrain.training.methods.distill import divergences
 from packtrain.training.methods.dpo import train_dpo
 from packtrain.training.methods.implicit_rewards import ImplicitRewards
 from packtrain.training.methods.ppo_update import Learner
-from packtrain.training.methods.rollouts import PpoModels, roll_out
+from packtrain.training.methods.rollouts import PpoModels, roll_out, sampled_logprobs
 from packtrain.types import Example, ask
 from tests import plain, tiny
 
@@ -199,6 +200,34 @@ def test_a_groups_update_equals_plain_rloo_and_each_prompt_is_computed_once(llam
     chances = plain.all_logprobs(adapted, rollout.examples, settings.sampling.temperature)
     (-chances * advantages / advantages.square().mean().sqrt()).mean().backward()
     plain.assert_close(gradients, plain.adapter_gradients(adapted))
+
+
+@pytest.mark.parametrize("family", ["llama", "t5"])
+def test_a_groups_equal_answers_are_computed_once_and_each_keeps_its_gradient(
+    family, random_models, tmp_path, monkeypatch
+):
+    policy, adapted = disturbed(random_models[family], tmp_path)
+    groups = [Example([5, 6], [[7, 8], [7], [7, 8], [7, 8]]), Example([6], [[9], [7, 8], [9], [8, 7]])]
+    weights = torch.arange(13.0) - 4
+    counts = counting_tokens(policy.backbone, monkeypatch)
+    found = sampled_logprobs(policy, 0.7, PackedBatch(groups, policy.backbone.device)).cpu()
+    expected = plain.all_logprobs(adapted, groups, 0.7)
+    assert counts == {"policy": (2 + 3) + (1 + 5)}
+    plain.assert_close(found, expected)
+    (weights @ (found + expected)).backward()
+    plain.assert_close([weight.grad for weight in policy.parameters()], plain.adapter_gradients(adapted))
+
+
+def test_the_reference_and_the_update_both_read_a_groups_equal_answers_once(llama, monkeypatch):
+    settings = PpoConfig(max_new_tokens=3, temperature=1e-4, epochs=1, minibatches=1, advantage="group", group_size=3)
+    backbone, template = Backbone(llama, "float32"), Template.load(llama)
+    models = PpoModels.on(backbone, template, lambda *_: torch.arange(3.0), LoraConfig(rank=2), 0, has_critic=False)
+    counts = counting_tokens(backbone, monkeypatch)
+    rollout = roll_out(models, [ask("Why?")], settings, [0])
+    Learner(models, settings).update(rollout)
+    ((prompt, answer), *others) = plain.sequences(rollout.examples)
+    assert others == [(prompt, answer)] * 2
+    assert counts == {None: len(prompt + answer), "policy": len(prompt) + len(prompt + answer)}
 
 
 def test_copies_and_limits_do_not_depend_on_the_batch(causal_model):

@@ -14,7 +14,7 @@ from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.heads import Policy, Scorer
 from packtrain.training import losses
 from packtrain.training.gradients import backpropagate
-from packtrain.training.methods.rollouts import Minibatch, PpoModels, Rollout, minibatches
+from packtrain.training.methods.rollouts import Minibatch, PpoModels, Rollout, minibatches, sampled_logprobs
 from packtrain.training.state import Optimizer, TrainState
 
 # From a micro-batch's predictions now and before any update, and its tokens and answers in the rollout: [tokens]
@@ -94,7 +94,7 @@ class Learner:
         def loss(current: Tensor, old: Tensor, tokens: slice, _answers: slice) -> Tensor:
             return losses.policy_loss(current, old, advantages[tokens], clip)
 
-        predict = partial(policy.logprobs, temperature=self._config.sampling.temperature)
+        predict = partial(sampled_logprobs, policy, self._config.sampling.temperature)
         old_logprobs, logprobs, mean = self._descend(policy, self._policy_optimizer, rollout, predict, loss)
         clipped = losses.is_clipped(logprobs, old_logprobs, advantages, clip)
         return _metrics(rollout, old_logprobs) | {"policy_loss": mean, "clip_fraction": clipped.float().mean()}

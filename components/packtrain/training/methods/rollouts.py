@@ -90,6 +90,22 @@ def minibatches(examples: list[Example], count: int) -> list[Minibatch]:
     return [Minibatch(examples[first:stop], first, slice(starts[first], starts[stop])) for first, stop in bounds]
 
 
+def sampled_logprobs(policy: Policy, temperature: float, batch: PackedBatch) -> Tensor:
+    """Give each answer token's logprob: [targets]. A group's equal answers, as short ones often are, are one."""
+    distinct, sources, end = [], list[int](), 0
+    for example in batch.examples:
+        starts: dict[tuple[int, ...], int] = {}
+        for answer in map(tuple, example.answers):
+            if answer not in starts:
+                starts[answer], end = end, end + len(answer)
+            sources += range(starts[answer], starts[answer] + len(answer))
+        distinct.append(Example(example.prompt, list(map(list, starts))))
+    if end == len(sources):
+        return policy.logprobs(batch, temperature)
+    device = batch.input_ids.device
+    return policy.logprobs(PackedBatch(distinct, device), temperature).index_select(0, to_device(sources, device))
+
+
 def sample(
     policy: Policy, template: Template, prompts: Sequence[Prompt], config: PpoConfig, seed: Sequence[int]
 ) -> Samples:
@@ -111,7 +127,7 @@ def roll_out(models: PpoModels, prompts: Sequence[Prompt], config: PpoConfig, se
     asked = [prompt for prompt in scored for _ in range(config.answers_per_prompt)]
     finished = to_device([item.finished for item in samples], backbone.device, torch.bool)
     rewards = models.reward(asked, [template.decode(item.ids) for item in samples]).to(backbone.device)
-    of_reference = partial(models.reference.logprobs, temperature=config.sampling.temperature)
+    of_reference = partial(sampled_logprobs, models.reference, config.sampling.temperature)
     # Batched as the policy's will be, so that rounding does not pass for KL.
     parts = minibatches(examples, config.minibatches)
     return Rollout(
