@@ -8,10 +8,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
+from packtrain.distributed import hardware
+from packtrain.models.backbone import Backbone
+from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.ops import attention_cudnn
 from packtrain.models.ops.attention import SdpaAttention, Segments
 from packtrain.models.ops.attention_cudnn import CudnnAttention, padded_length, suits_cudnn
 from packtrain.types import Example
+from tests import tiny
 from tests.gpu import cudnn_stand_in, stand_ins
 
 CPU, GPU, META = map(torch.device, ("cpu", "cuda", "meta"))
@@ -55,6 +59,13 @@ def segments_of(lengths, device):
     return Segments([Example([0] * prompt, [[0] * n for n in answers]) for prompt, *answers in parts], device)
 
 
+def at_any_length(segments):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(attention_cudnn, "MIN_LENGTH", 1)
+        patch.setattr(attention_cudnn, "COPY_COST", -1e9)
+        return CudnnAttention(segments)
+
+
 def projections(segments, heads=(4, 2, 2), head_dim=64):
     """Slices of one tensor, as the fused forward has them."""
     joined = torch.randn(sum(segments.query_lens), sum(heads), head_dim, generator=torch.Generator().manual_seed(0))
@@ -91,7 +102,7 @@ def test_it_equals_plain_attention(device, lengths, window, cudnn_calls, flash_c
     segments = segments_of(lengths, device)
     qkv = projections(segments)
     with Calls() as calls:
-        found = results(CudnnAttention(segments, always=True), qkv, window)
+        found = results(at_any_length(segments), qkv, window)
     assert [len(calls.to(name)) for name in (FORWARD, BACKWARD, FLASH)] == [cudnn_calls, cudnn_calls, flash_calls]
     assert_plain(found, lengths, qkv, window)
 
@@ -119,13 +130,13 @@ def test_layouts_of_inputs_and_gradients_may_change_between_calls(device, length
     segments = segments_of(lengths, device)
     for inputs, gradient in [(torch.clone, torch.clone), (heads_first, heads_first), (misaligned, torch.clone)]:
         qkv = [inputs(part) for part in projections(segments)]
-        assert_plain(results(CudnnAttention(segments, always=True), qkv, arrange=gradient), lengths, qkv)
+        assert_plain(results(at_any_length(segments), qkv, arrange=gradient), lengths, qkv)
 
 
 def test_it_can_be_recomputed(device):
     segments = segments_of([9, (5, 2, 3)], device)
     qkv = projections(segments)
-    attention = partial(checkpoint, CudnnAttention(segments, always=True), use_reentrant=False)
+    attention = partial(checkpoint, at_any_length(segments), use_reentrant=False)
     assert_plain(results(attention, qkv), [9, (5, 2, 3)], qkv)
 
 
@@ -173,7 +184,7 @@ def test_cudnn_is_not_called_again_after_it_fails(monkeypatch, stage, error, ret
 
     monkeypatch.setattr(attention_cudnn, "_failures", [])
     segments = segments_of([4], CPU)
-    attempt = partial(results, CudnnAttention(segments, always=True), projections(segments))
+    attempt = partial(results, at_any_length(segments), projections(segments))
     with monkeypatch.context() as broken, pytest.raises(type(error)):
         broken.setattr(cudnn_stand_in, stage, fail)
         attempt()
@@ -193,3 +204,22 @@ def test_the_devices_and_models_that_it_suits(monkeypatch):
     assert suits((9, 0)) and suits((10, 0), head_dim=64)
     assert not any([suits((8, 0)), suits((12, 0)), suits((9, 4), hip="7.0"), suits((9, 0), device=CPU)])
     assert not any([suits((9, 0), dtype=torch.float32), suits((9, 0), head_dim=80)])
+
+
+@pytest.mark.parametrize("fault", [None, "forward", "backward"])
+def test_the_self_check_reaches_it_and_turns_it_off_if_it_is_wrong(tmp_path, monkeypatch, capsys, plans, fault):
+    monkeypatch.setattr(hardware, "device", lambda: CPU)
+    monkeypatch.setattr(Engine, "device_paths", [FastPath.FLASH, FastPath.CUDNN])
+    monkeypatch.setattr(attention_cudnn, "MIN_LENGTH", 256)
+    monkeypatch.setattr(attention_cudnn, "COPY_COST", 0)
+    if fault:
+        right = getattr(attention_cudnn._Causal, fault)
+        doubled = {
+            "forward": lambda *given: 2 * right(*given),
+            "backward": lambda ctx, gradient: right(ctx, 2 * gradient),
+        }
+        monkeypatch.setattr(attention_cudnn._Causal, fault, doubled[fault])
+    engine = Backbone(tiny.save_model("llama", tmp_path, torch.bfloat16, head_dim=64), "bfloat16").engine
+    assert plans and FastPath.FLASH in engine.paths
+    assert isinstance(engine.attention(segments_of([256], CPU)), CudnnAttention) == (not fault)
+    assert ("self-check of cuDNN attention failed (its" in capsys.readouterr().err) == bool(fault)

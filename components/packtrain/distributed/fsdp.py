@@ -34,7 +34,8 @@ def shard_degree(model_bytes: Callable[[], int]) -> int:
     if collectives.world_size() == 1 or asked == "never":
         return 1
     needed = model_bytes()
-    room = WEIGHTS_SHARE * collectives.all_reduce_min(hardware.memory())
+    free = hardware.memory() - torch.cuda.memory_allocated()  # a reward model or a teacher may be there already
+    room = WEIGHTS_SHARE * collectives.all_reduce_min(free)
     choices = (shards for shards in (1, collectives.local_world_size()) if shards > 1 or asked == "auto")
     return next((shards for shards in choices if needed <= room * shards), collectives.world_size())
 

@@ -19,6 +19,7 @@ from packtrain.models.hf.dims import ModelDims
 from packtrain.models.hf.families import Family
 from packtrain.models.ops.attention import Attention, FlashAttention, ModelInput, SdpaAttention, Segments
 from packtrain.models.ops.attention_cpu import blocked_attention
+from packtrain.models.ops.attention_cudnn import CudnnAttention, suits_cudnn
 from packtrain.models.ops.frozen_linear import FrozenLinear, linear_class_for
 from packtrain.models.ops.fused_lora import Operation, fuse_linears
 from packtrain.models.ops.kernels import Kernels, compiled
@@ -36,13 +37,15 @@ class FastPath(StrEnum):
     LAYERS = "the fused forward"
     BLOCKS = "blocked attention"
     FLASH = "flash attention"
+    CUDNN = "cuDNN attention"  # for long sequences
     COMPILED = "compiled kernels"
     GRAPHS = "CUDA graphs"
 
     def is_compatible(self, enabled: set["FastPath"]) -> bool:
         if self is FastPath.CACHE:
             return FastPath.PACKING not in enabled
-        return self is FastPath.HEAD or (FastPath.HEAD if self is FastPath.PACKING else FastPath.PACKING) in enabled
+        needs = {FastPath.PACKING: FastPath.HEAD, FastPath.CUDNN: FastPath.FLASH}
+        return self is FastPath.HEAD or needs.get(self, FastPath.PACKING) in enabled
 
 
 class Engine:
@@ -71,7 +74,8 @@ class Engine:
         if self.device.type != "cuda":
             return [FastPath.LAYERS, FastPath.BLOCKS] if self.device.type == "cpu" else [FastPath.LAYERS]
         flash = [FastPath.FLASH] if self.dtype == torch.bfloat16 else []
-        return [FastPath.LAYERS, *flash, FastPath.COMPILED, FastPath.GRAPHS]
+        cudnn = [FastPath.CUDNN] if suits_cudnn(self.device, self.dtype, self.dims.head_dim) else []
+        return [FastPath.LAYERS, *flash, *cudnn, FastPath.COMPILED, FastPath.GRAPHS]
 
     @property
     def kernels(self) -> Kernels:
@@ -129,7 +133,7 @@ class Engine:
 
     def attention(self, segments: Segments) -> Attention:
         if FastPath.FLASH in self.paths:
-            return FlashAttention(segments)
+            return CudnnAttention(segments) if FastPath.CUDNN in self.paths else FlashAttention(segments)
         return blocked_attention(segments) if FastPath.BLOCKS in self.paths else SdpaAttention(segments)
 
     def maybe_cuda_graph(self, step: Step) -> Step:

@@ -17,7 +17,8 @@ from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.static_batching import generate_static
 from packtrain.models.hf.families import OTHER
-from packtrain.models.ops.attention import ModelInput, Window
+from packtrain.models.ops import attention_cudnn
+from packtrain.models.ops.attention import ModelInput, Segments, Window
 from packtrain.models.ops.logprobs import target_logprobs
 from packtrain.types import Example
 
@@ -91,6 +92,24 @@ def _forward_from_embeddings(engine: Engine, inputs: ModelInput) -> tuple[Tensor
         return forward(inputs), embeddings
 
 
+@torch.enable_grad()
+def _attend_long(engine: Engine) -> Results:
+    """Run attention alone, on random heads: once as they lie in memory, and once beside another example, padded."""
+    dims, length = engine.dims, attention_cudnn.MIN_LENGTH
+    heads = [dims.num_heads, dims.num_kv_heads, dims.num_kv_heads]
+    outputs, gradients = [], []
+    for lengths in ([length], [length + length // 8 - 3, 5]):
+        # Large enough that each query picks out a few keys, or late tokens' errors would vanish in their average.
+        qkv = 2 * torch.randn(sum(lengths), sum(heads), dims.head_dim, generator=torch.Generator().manual_seed(0))
+        qkv = qkv.to(engine.device, engine.dtype).requires_grad_()
+        query, key, value = qkv.split(heads, dim=1)
+        attention = engine.attention(Segments([Example([0] * each) for each in lengths], engine.device))
+        output = attention(0, query, key, value, dims.head_dim**-0.5, None)
+        outputs.append(output.detach())
+        gradients += torch.autograd.grad(output, qkv, query.detach())
+    return {"outputs": torch.cat(outputs), "gradients": torch.cat(gradients)}
+
+
 def _differ(found: Tensor, expected: Tensor) -> bool:
     """A model that is not finite never differs, since training reports that itself."""
     return bool((found.float() - expected.float()).norm() > RERUN_TOLERANCE * expected.float().norm())
@@ -117,6 +136,9 @@ class Probe:
             return lambda: _check_packable(self._engine) or self._compare(self._run_packed(), padded)
         if path is FastPath.CACHE:
             return self._check_own_cache
+        if path is FastPath.CUDNN:
+            flash = _attend_long(self._engine)
+            return lambda: self._compare(_attend_long(self._engine), flash)
         self._reference = self._reference or self._run_packed(SMALL_WINDOW)
         return lambda: self._compare(self._run_packed(SMALL_WINDOW), self._reference)
 

@@ -46,17 +46,14 @@ class _Piece(NamedTuple):
 
 
 class CudnnAttention:
-    """Gives cuDNN the long segments that attend only to themselves, if that saves time, and flash attention the rest.
+    """Gives cuDNN the long segments with no shared prompt, if that saves time, and flash attention the rest."""
 
-    With `always`, short ones go to cuDNN too, so that the self-check's few tokens reach it.
-    """
-
-    def __init__(self, segments: Segments, always: bool = False) -> None:
+    def __init__(self, segments: Segments) -> None:
         self._segments, self._flash = segments, FlashAttention(segments)
         lengths = list(zip(segments.query_lens, segments.key_lens, strict=True))
-        chosen = [q for q, k in lengths if q == k and (always or q >= MIN_LENGTH)]
+        chosen = [q for q, k in lengths if q == k and q >= MIN_LENGTH]
         saved = sum(length**2 - RELATIVE_TIME * padded_length(length) ** 2 for length in chosen)
-        self._longest = max(chosen, default=0) if always or saved > COPY_COST * sum(segments.query_lens) else 0
+        self._longest = max(chosen, default=0) if saved > COPY_COST * sum(segments.query_lens) else 0
         self._uniform = set(lengths) == {(padded_length(self._longest),) * 2}
         self._pieces = list(_cut(lengths, chosen, segments.device)) if self._longest else []
 
