@@ -1,5 +1,6 @@
 import re
 import weakref
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -14,8 +15,8 @@ from packtrain.errors import Failure
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.cpu_threads import THREADS
 from packtrain.models.engine.engine import FastPath
-from packtrain.models.engine.packing import PackedBatch
-from packtrain.models.engine.token_budget import TokenBudget
+from packtrain.models.engine.packing import PackedBatch, pack
+from packtrain.models.engine.token_budget import TokenBudget, gpu_overhead
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import Policy, Scorer
 from packtrain.models.hf.dims import ModelDims
@@ -43,10 +44,11 @@ def run_short(backbone, when):
 
 
 def test_the_budget_follows_the_gpus_memory():
-    large, small, huge = (TokenBudget.of(LLAMA_7B, 2, spare * GIB, on_cpu=False) for spare in (66, 9, 500))
-    # 3.6 and 0.5 MiB a token, in 70%
-    assert (large.micro_batch, large.activations, large.kv_cache) == (6582, 13164, 94617)
-    assert small.activations < small.micro_batch == 2048  # so full rows are recomputed
+    large, small, full, huge = (TokenBudget.of(LLAMA_7B, 2, spare * GIB, on_cpu=False) for spare in (66, 9, 3, 500))
+    # 3.6 and 0.5 MiB a token, in 70%; training first sets 1.36 GiB aside
+    assert (large.micro_batch, large.activations, large.kv_cache) == (6446, 12893, 94617)
+    assert small.activations == small.micro_batch == 1524  # so that none is recomputed
+    assert (full.activations, full.micro_batch) == (327, 2048)  # where recomputing is the faster
     assert huge.micro_batch == 16384
 
 
@@ -78,12 +80,8 @@ def test_recomputing_keeps_far_less_and_the_estimate_covers_what_is_kept(tmp_pat
     assert kept_bytes(len(row.input_ids) - 1) < whole / 5
     assert 0.35 < TokenBudget.of(backbone.dims, 4, THREADS * whole, on_cpu=True).activations / len(row.input_ids) < 1
     backbone.engine.paths.remove(FastPath.BLOCKS)  # a GPU keeps no attention weights
-    assert (
-        0.35
-        < TokenBudget.of(backbone.dims, 4, kept_bytes(len(row.input_ids)), on_cpu=False).activations
-        / len(row.input_ids)
-        < 1
-    )
+    free = kept_bytes(len(row.input_ids)) + gpu_overhead(backbone.dims)
+    assert 0.35 < TokenBudget.of(backbone.dims, 4, free, on_cpu=False).activations / len(row.input_ids) < 1
 
 
 def test_sft_halves_its_budget_until_it_fits_and_gives_the_same_gradient(llama, capsys):
@@ -125,8 +123,20 @@ def test_decoding_halves_its_own_batch_and_leaves_trainings_budget(llama, capsys
 
 
 def test_a_shared_prompts_repeated_keys_count_towards_recomputing():
-    budget = TokenBudget.of(LLAMA_7B, 2, 10 * GIB, on_cpu=False)
+    budget = TokenBudget.of(LLAMA_7B, 2, 11 * GIB, on_cpu=False)
     assert budget.fits_activations(1400, 1400) and not budget.fits_activations(1400, 1400 + 10 * 900)
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_no_micro_batch_of_several_examples_is_filled_into_recomputing(packs):
+    examples = tiny.random_examples(200, answers=(1, 8))
+    for activations in range(120, 400, 40):
+        budget = TokenBudget(120, activations, 0, kv_share=0.14)
+        batches = pack(examples, 120, torch.device("cpu"), room_for=partial(budget.room_for, packs=packs))
+        for batch in (each for each in batches if len(each.examples) > 1):
+            keys = sum(batch.segments.key_lens)
+            assert budget.fits_activations(len(batch.input_ids) if packs else keys, keys)
+    assert len(batches) == len(pack(examples, 120, torch.device("cpu")))  # with room to spare, they are as full
 
 
 def test_only_a_shortage_of_memory_is_tried_again():

@@ -51,7 +51,7 @@ def evaluation_cost(ctx: Context) -> Cost:
     seconds = contest.look_seconds(first, is_first=True) + _checks_seconds(ctx, contest, first)
     longest = max(contest.prompts, default=0) + limit
     memory = Memory.most_of(
-        contest.model.decoding_memory(first, longest),
+        contest.model.decoding_memory(first, contest.prompts or [0], limit),
         *(scorer.memory(longest) for scorer in (*contest.judges, *_best_of_reward(ctx))),
     )
     if not ctx.device.is_gpu:  # the heap keeps the room of a model that was freed, and the next does not fit its gaps

@@ -53,7 +53,7 @@ def rollout_cost(ctx: Context, step: Step) -> Cost:
 
     longest = max(prompts) + limit
     training = model.training_memory(minibatch, longest, adapters=2 if has_critic else 1)
-    memory = Memory.most_of(training, model.decoding_memory(count * copies, longest))
+    memory = Memory.most_of(training, model.decoding_memory(count * copies, prompts, limit))
     if reward.own_bytes:
         memory = Memory.most_of(memory, reward.memory(longest, beside=model.weight_bytes))
     notes = [f"Its answers' lengths are a guess from the data's: {fmean(answers):,.0f} tokens, of at most {limit:,}."]

@@ -21,18 +21,19 @@ from packtrain.estimate.device import Device
 from packtrain.estimate.load import Load
 from packtrain.estimate.shape import Shape
 from packtrain.models.engine.cpu_threads import THREADS
-from packtrain.models.engine.token_budget import TokenBudget
+from packtrain.models.engine.token_budget import LOGIT_BYTES, TokenBudget
 from packtrain.models.full_finetune import TRAINING_BYTES_PER_PARAM
 from packtrain.models.generation.generate import CPU_BATCH_SIZE, GPU_BATCH_SIZE
+from packtrain.models.generation.scheduler import CacheSize
 from packtrain.models.hf.dims import FlopCounter
 from packtrain.models.ops.frozen_linear import PREPACK_MEMORY_SHARE
 from packtrain.models.ops.logprobs import CPU_CHUNK_TOKENS, GPU_CHUNK_TOKENS
 
 QUANTIZED_BYTES = {"int8": 1.0, "fp8": 1.0, "nf4": 0.5625}  # nf4 has a float32 scale for every 64 weights
 ADAPTER_BYTES_PER_PARAM = 4 + TRAINING_BYTES_PER_PARAM
-LOGIT_BYTES = 10  # a logit, its float32 copy and its probability
 OPTIMIZER_TRAFFIC = 60  # bytes for each trained weight: clipping, AdamW and the check of its norm
 ACCUMULATION_TRAFFIC = 24  # and for each micro-batch: its cast, and adding its gradient
+POOL_UTILIZATION = 0.9  # of a pooled KV cache, when it limits the batch
 UNFUSED = 2.5  # times the fused forward's traffic and launches
 LOADED_BYTES_PER_SECOND = 4e8
 
@@ -122,12 +123,15 @@ class Roofline:
         """Time `copies` answers to each of `count` prompts. Every step of the batch reads all the weights."""
         prefill = self.forward_seconds(Load.sampled(prompts, [0]) * count, has_logits=False)
         own = math.ceil(count / self.device.processes) * copies
-        slots = self._slots(own, max(prompts) + max(answers))
         mean = fmean(answers)
+        context = fmean(prompts) + fmean(each**2 / 2 for each in answers) / mean
+        cache = self._cache_size(own, prompts, max(answers))
+        slots = cache.slots
+        if self._is_pooled and cache.tokens >= self.budget.kv_cache:
+            slots = max(1, min(slots, int(POOL_UTILIZATION * cache.tokens / context)))
         slowest = sorted(answers)[len(answers) * slots // (slots + 1)]  # expected among a full batch
         steps = (own - slots) * mean / slots + slowest
         dims = self.shape.dims
-        context = fmean(prompts) + fmean(each**2 / 2 for each in answers) / mean
         per_token = self.itemsize * dims.num_layers * dims.kv_size * context + 3 * LOGIT_BYTES * dims.vocab_size
         traffic = (steps * self._read_bytes + own * mean * per_token) / self._fitted.decode_bandwidth
         matmuls = self._flops(Load(1, 1, 1, 1, context) * (own * mean), True, False) / self._rate
@@ -153,15 +157,15 @@ class Roofline:
         fixed = self._fixed_bytes + trained
         return Memory(fixed + at_once * (activations + logits), fixed + checkpointed(longest) + logits)
 
-    def decoding_memory(self, answers: float, length: int) -> Memory:
-        """`length` is that of the longest prompt and answer, which each slot of the KV cache has room for."""
+    def decoding_memory(self, answers: float, prompts: Sequence[int], limit: int) -> Memory:
+        """Size the KV cache for so many answers, of up to `limit` tokens, to prompts of these lengths."""
         dims = self.shape.dims
-        slots = self._slots(math.ceil(answers / self.device.processes), length)
-        slot = self.itemsize * dims.num_layers * dims.kv_size * length
-        rows = min(slots * length, max(self.budget.micro_batch, length))
+        cache = self._cache_size(math.ceil(answers / self.device.processes), prompts, limit)
+        token = self.itemsize * (dims.num_layers + self._is_pooled) * dims.kv_size  # a pool has a spare layer
+        rows = min(cache.tokens, max(self.budget.micro_batch, cache.max_length))
         layer = self.itemsize * dims.activation_size
         fixed = self._fixed_bytes + self._logit_bytes(rows)
-        return Memory(fixed + slots * slot + rows * layer, fixed + slot + length * layer)
+        return Memory(fixed + cache.tokens * token + rows * layer, fixed + cache.max_length * (token + layer))
 
     def _pass_seconds(self, batch: Load, has_logits: bool, has_backward: bool) -> float:
         own = self._own_share(batch)
@@ -196,9 +200,9 @@ class Roofline:
         """Count a micro-batch's tokens. They are balanced, and a longer example has its own."""
         return max(own.tokens / math.ceil(own.tokens / self.budget.micro_batch), own.tokens / max(own.examples, 1))
 
-    def _slots(self, answers: int, length: int) -> int:
-        most = GPU_BATCH_SIZE if self.device.is_gpu else CPU_BATCH_SIZE
-        return max(1, min(answers, most, self.budget.kv_cache // length))
+    def _cache_size(self, answers: int, prompts: Sequence[int], limit: int) -> CacheSize:
+        slots = max(1, min(answers, GPU_BATCH_SIZE if self.device.is_gpu else CPU_BATCH_SIZE))
+        return CacheSize.of(prompts, [limit] * len(prompts), slots, self.budget.kv_cache, self._is_pooled)
 
     def _logit_bytes(self, rows: float) -> float:
         chunk = GPU_CHUNK_TOKENS if self.device.is_gpu else CPU_CHUNK_TOKENS
@@ -234,6 +238,10 @@ class Roofline:
     @property
     def _is_fused(self) -> bool:
         return self.shape.is_fused and self.is_frozen and self.shards == 1
+
+    @property
+    def _is_pooled(self) -> bool:
+        return self.device.is_gpu and self.itemsize == 2
 
     @property
     def _rate(self) -> float:

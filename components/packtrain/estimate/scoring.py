@@ -64,8 +64,8 @@ class Scoring:
             return Memory(0, 0)
         model = replace(self.model, beside=beside)
         if self.is_trained or self.is_llm:
-            return model.decoding_memory(1, longest)
-        fixed = model.decoding_memory(1, 1).least
+            return model.decoding_memory(1, [longest], 0)
+        fixed = model.decoding_memory(1, [1], 0).least
         per_token = model.itemsize * model.shape.dims.activation_size  # of one layer, with no KV cache
         batch = max(longest, GPU_BATCH_TOKENS if model.device.is_gpu else CPU_BATCH_TOKENS)
         return Memory(fixed + batch * per_token, fixed + longest * per_token)

@@ -67,7 +67,9 @@ class Backbone:
         self.token_budget.may_retry = not self.fsdp
 
     def pack(self, examples: Sequence[Example], in_order: bool = True, offset: Offset = START) -> list[PackedBatch]:
-        return pack(examples, self.token_budget.micro_batch, self.device, concurrency(self.device), in_order, offset)
+        budget, device = self.token_budget, self.device
+        room_for = partial(budget.room_for, packs=self.engine.packs)
+        return pack(examples, budget.micro_batch, device, concurrency(device), in_order, offset, room_for)
 
     def map_batches(self, compute: Callable[[PackedBatch], Tensor], examples: Sequence[Example]) -> Tensor:
         """Run `compute` on micro-batches as large as fit, over all ranks, and concatenate the results in order."""

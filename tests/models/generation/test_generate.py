@@ -86,6 +86,20 @@ def test_inverse_cdf_gives_each_token_its_share():
     plain.assert_close(logs, probs.log()[tokens])
 
 
+@pytest.mark.parametrize("vocabulary", [1, 255, 256, 257, 3000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_sampling_by_blocks_is_the_inverse_cdf_and_never_picks_the_impossible(vocabulary, dtype):
+    generator = torch.Generator().manual_seed(vocabulary)
+    logits = (4 * torch.randn(300, vocabulary, generator=generator)).to(dtype)
+    logits[::2, : vocabulary // 3] = logits[::3, vocabulary // 2 + 1 :] = -torch.inf
+    draws = torch.cat([torch.zeros(12), torch.full([12], 1 - 2**-24), torch.rand(276, generator=generator)])
+    tokens, logs = sample(logits, draws, 0.7)
+    probs = (logits.double() / 0.7).softmax(dim=1)
+    own, upper = (part[range(300), tokens] for part in (probs, probs.cumsum(dim=1)))
+    assert ((own > 0) & (upper - own - 1e-6 <= draws) & (draws <= upper + 1e-6)).all()
+    torch.testing.assert_close(logs.double(), own.log(), atol=1e-5, rtol=0)
+
+
 def test_a_diverged_model_is_not_sampled(llama):
     policy = Policy.new(Backbone(llama, "float32"), LoraConfig(), 0)
     policy.parameters()[0].data.fill_(float("nan"))

@@ -6,6 +6,7 @@ from torch import Tensor
 from packtrain.models.engine.engine import Engine
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.kv_cache import new_kv_cache
+from packtrain.models.generation.scheduler import CacheSize
 from packtrain.models.ops.attention import Attention, ModelInput, Window
 
 DECODE_STEPS = 4  # so that a CUDA graph is captured, and then replayed on other values
@@ -21,11 +22,13 @@ def cap_window(attention: Attention, cap: Window) -> Attention:
 
 @torch.no_grad()
 def decode_a_few(engine: Engine, prompts: PackedBatch, window: Window) -> Tensor:
-    """Prefill the prompts, and then feed each its own last token over and over."""
-    lengths = torch.tensor([example.tokens for example in prompts.examples], device=engine.device)
+    """Prefill the prompts, and then feed each its own last token over and over, while the cache's slots move."""
+    sizes = [example.tokens for example in prompts.examples]
+    lengths = torch.tensor(sizes, device=engine.device)
     ends = lengths.cumsum(0) - 1
     forward = engine.forward_with(None)
-    cache = new_kv_cache(engine, len(lengths), len(prompts.input_ids), KV_CACHE_TOKENS)
+    cache = new_kv_cache(engine, CacheSize(len(sizes), KV_CACHE_TOKENS, max(sizes), KV_CACHE_TOKENS))
+    cache.reserve(sizes, keep=False)
     prefill = cache.prefill(engine.attention(prompts.segments), torch.repeat_interleave(lengths), prompts.positions)
     output = forward(ModelInput(prompts.input_ids, prompts.positions, cap_window(prefill, window), ends))
 
@@ -35,6 +38,7 @@ def decode_a_few(engine: Engine, prompts: PackedBatch, window: Window) -> Tensor
         lengths.add_(1)
 
     step = engine.maybe_cuda_graph(decode)
-    for _ in range(DECODE_STEPS):
+    for steps in range(1, DECODE_STEPS + 1):
+        cache.reserve([size + steps for size in sizes], keep=True)
         step()
     return output

@@ -1,7 +1,7 @@
 """Sequence packing: examples laid end to end in micro-batches, with no padding."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -73,9 +73,10 @@ def pack(
     multiple_of: int = 1,
     in_order: bool = True,
     offset: Offset = START,
+    room_for: Callable[[Example], int] = lambda example: example.tokens,
 ) -> list[PackedBatch]:
     """Pack into balanced micro-batches, up to a multiple of `multiple_of` in number. A longer example has its own."""
-    lengths = [example.tokens for example in examples]
+    lengths = list(map(room_for, examples))
     count = multiple_of * math.ceil(len(first_fit(lengths, max_tokens, in_order)) / multiple_of)
     batches = []
     for indices in balanced_bins(lengths, count, max_tokens, in_order):

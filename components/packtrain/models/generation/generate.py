@@ -1,7 +1,6 @@
 """Samples answers to prompts, over all ranks, in batches as large as the KV cache allows."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +12,10 @@ import torch
 from packtrain.config.sections import SamplingConfig
 from packtrain.distributed import collectives
 from packtrain.errors import Failure
-from packtrain.models.generation.continuous_batching import Request, RunningBatch, schedule
+from packtrain.models.generation.continuous_batching import RunningBatch
+from packtrain.models.generation.kv_cache import is_pooled
 from packtrain.models.generation.sampling import Completion
+from packtrain.models.generation.scheduler import CacheSize, Request
 from packtrain.models.generation.static_batching import generate_static
 from packtrain.models.heads import Policy
 
@@ -39,12 +40,13 @@ def generate(
     An answer's random numbers come from `seed` and its index, so batching and ranks do not change it.
     """
     max_batch = batch_size or (CPU_BATCH_SIZE if policy.backbone.device.type == "cpu" else GPU_BATCH_SIZE)
-    generator = _Generator(policy, settings, end_ids, num_samples, max(map(len, prompts), default=0))
+    generator = _Generator(policy, settings, end_ids, num_samples)
 
     def generate_local(indices: list[int]) -> list[list[Completion]]:
+        limits = {at: _max_tokens([*seed, at], settings) for at in indices}  # a prompt's samples share one
         requests = [
-            Request(at * num_samples + number, prompts[at], partial(_uniforms, [*seed, at], number, settings))
-            for at, number in product(indices, range(num_samples))
+            Request(at * num_samples + number, prompts[at], limit, partial(_uniforms, [*seed, at], number, limit))
+            for (at, limit), number in product(limits.items(), range(num_samples))
         ]
         completions = policy.backbone.run_inference(lambda: generator.run(requests, max_batch, on_answer))
         return [completions[first : first + num_samples] for first in range(0, len(completions), num_samples)]
@@ -53,11 +55,15 @@ def generate(
     return [completion for group in groups for completion in group]
 
 
-def _uniforms(seed: list[int], number: int, settings: SamplingConfig) -> list[float]:
-    """Draw a random number for each token that a prompt's nth sample may have. Its samples share one length limit."""
+def _max_tokens(seed: list[int], settings: SamplingConfig) -> int:
     limit = settings.max_new_tokens
     if (least := settings.min_new_tokens) and least < limit:
-        limit = int(np.random.default_rng([*seed, _MAX_TOKENS_STREAM]).integers(least, limit, endpoint=True))
+        return int(np.random.default_rng([*seed, _MAX_TOKENS_STREAM]).integers(least, limit, endpoint=True))
+    return limit
+
+
+def _uniforms(seed: list[int], number: int, limit: int) -> list[float]:
+    """Draw a random number for each token that a prompt's nth sample may have."""
     return list(np.random.default_rng([*seed, number] if number else seed).random(limit, np.float32).tolist())
 
 
@@ -67,39 +73,38 @@ class _Generator:
     settings: SamplingConfig
     eos_ids: Sequence[int]
     num_samples: int
-    max_prompt: int
 
     def run(self, requests: list[Request], max_batch: int, on_answer: Callable[[], None]) -> list[Completion]:
-        budget = self.policy.backbone.token_budget
-        length = self.max_prompt + self.settings.max_new_tokens
-        batching = self._continuous if self.policy.backbone.engine.packs else self._static
+        if not requests:
+            return []
+        budget, engine = self.policy.backbone.token_budget, self.policy.backbone.engine
+        batching = self._continuous if engine.packs else self._static
+        prompts, limits = [len(each.prompt) for each in requests], [each.max_tokens for each in requests]
         done: dict[int, Completion] = {}
 
-        def batch_size() -> int:
-            return max(1, min(len(requests), max_batch, budget.kv_cache // length))
+        def size() -> CacheSize:
+            return CacheSize.of(prompts, limits, min(len(requests), max_batch), budget.kv_cache, is_pooled(engine))
 
         @torch.no_grad()
         def run_remaining() -> None:
-            for number, completion in batching([each for each in requests if each.id not in done], batch_size()):
+            for number, completion in batching([each for each in requests if each.id not in done], size()):
                 if not math.isfinite(sum(completion.logprobs)):
                     raise Failure("The model's output is not finite: lower the learning rate that it was trained with.")
                 done[number] = completion
                 on_answer()
 
-        budget.retry_on_oom(run_remaining, lambda: budget.halve_kv_cache(batch_size(), length))
+        budget.retry_on_oom(run_remaining, lambda: budget.halve_kv_cache(size().tokens, size().max_length))
         return [done[request.id] for request in requests]
 
-    def _continuous(self, requests: list[Request], size: int) -> Iterator[tuple[int, Completion]]:
-        if requests:
-            batch = RunningBatch(self.policy, min(len(requests), size), self.max_prompt, self.settings, self.eos_ids)
-            yield from schedule(batch, deque(requests), self.num_samples)
+    def _continuous(self, requests: list[Request], size: CacheSize) -> Iterator[tuple[int, Completion]]:
+        return RunningBatch(self.policy, size, self.settings, self.eos_ids).run(requests, self.num_samples)
 
-    def _static(self, requests: list[Request], size: int) -> Iterator[tuple[int, Completion]]:
+    def _static(self, requests: list[Request], size: CacheSize) -> Iterator[tuple[int, Completion]]:
         """Batch prompts of like length, since a batch takes a step for each token by which they differ."""
         engine, adapter, temperature = self.policy.backbone.engine, self.policy.adapter, self.settings.temperature
         by_length = sorted(requests, key=lambda request: len(request.prompt))
-        for start in range(0, len(by_length), size):
-            ids, prompts, draws = zip(*by_length[start : start + size], strict=True)
+        for start in range(0, len(by_length), size.slots):
+            ids, prompts, _, draws = zip(*by_length[start : start + size.slots], strict=True)
             uniforms = [draw() for draw in draws]
             completions = generate_static(engine, list(prompts), uniforms, temperature, self.eos_ids, adapter)
             yield from zip(ids, completions, strict=True)

@@ -2,7 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import accumulate
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -10,35 +13,41 @@ from torch.nn.functional import pad
 
 from packtrain.distributed import hardware
 from packtrain.models.engine.engine import Engine, FastPath
+from packtrain.models.generation.scheduler import CacheSize
 from packtrain.models.hf.dims import ModelDims
 from packtrain.models.ops.attention import Attention, SeqLens, Window, flash_attention_varlen
 
 CPU_GROWTH_TOKENS = 16
 
+Write = Callable[[int, Tensor, Tensor], None]  # stores a layer's keys and values, each [tokens, heads, head_dim]
+
 
 class KVCache(ABC):
-    _layers: list[Tensor]  # each is [key or value, slot, ...]
+    REFILL_SHARE: ClassVar[float]  # of it is free before more prompts are prefilled
 
     def prefill(self, packed: Attention, slots: Tensor, positions: Tensor) -> Attention:
         """Wrap the attention of packed prompts, so that it also caches each token's key and value."""
+        write = self._writer(slots, positions)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: Window) -> Tensor:
-            self._write(layer, slots, positions, key, value)
+            write(layer, key, value)
             return packed(layer, query, key, value, scale, window)
 
         return attend
 
-    def copy_slots(self, source: int | Tensor, target: int | Tensor) -> None:
-        for kv in self._layers:
-            kv[:, target] = kv[:, source]
+    @abstractmethod
+    def reserve(self, sizes: Sequence[int], keep: bool) -> None:
+        """Make room for so many tokens in each slot. Unless `keep`, what the slots hold may be lost."""
+
+    @abstractmethod
+    def copy_slot(self, source: int, target: int) -> None: ...
 
     @abstractmethod
     def decode(self, positions: Tensor) -> Attention:
         """Return the attention for one new token in each of the first `len(positions)` slots."""
 
     @abstractmethod
-    def _write(self, layer: int, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
-        """Store keys and values of shape [tokens, heads, head_dim]."""
+    def _writer(self, slots: Tensor, positions: Tensor) -> Write: ...
 
 
 class DenseKVCache(KVCache):
@@ -48,10 +57,19 @@ class DenseKVCache(KVCache):
     graph needs that, and asking for the longest position is a host sync.
     """
 
-    def __init__(self, dims: ModelDims, slots: int, max_prompt: int, max_new: int, like: Tensor) -> None:
-        self._length = max_prompt if hardware.on_cpu(like) else max_prompt + max_new
-        shape = 2, slots, dims.num_kv_heads, self._length, dims.head_dim
+    REFILL_SHARE = 0.25
+
+    def __init__(self, dims: ModelDims, size: CacheSize, like: Tensor) -> None:
+        self._length = size.max_prompt if hardware.on_cpu(like) else size.max_length
+        shape = 2, size.slots, dims.num_kv_heads, self._length, dims.head_dim
         self._layers = [like.new_zeros(shape) for _ in range(dims.num_layers)]
+
+    def reserve(self, sizes: Sequence[int], keep: bool) -> None:
+        """Every slot has room for the longest sequence."""
+
+    def copy_slot(self, source: int, target: int) -> None:
+        for kv in self._layers:
+            kv[:, target] = kv[:, source]
 
     def decode(self, positions: Tensor) -> Attention:
         if hardware.on_cpu(positions):
@@ -61,7 +79,7 @@ class DenseKVCache(KVCache):
         masked = cache(lambda window: (distance < 0) | (distance >= window) if window else distance < 0)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: Window) -> Tensor:
-            self._write(layer, slots, positions, key, value)
+            self._write(slots, positions, layer, key, value)
             keys, values = self._layers[layer][:, : len(slots)]
             # Query heads that share a KV head go in together, so the cache is read only once.
             scores = (query * scale).unflatten(1, (key.shape[1], -1)) @ keys.mT
@@ -75,33 +93,80 @@ class DenseKVCache(KVCache):
             for layer, kv in enumerate(self._layers):
                 self._layers[layer] = pad(kv, (0, 0, 0, more))
 
-    def _write(self, layer: int, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
+    def _writer(self, slots: Tensor, positions: Tensor) -> Write:
+        return partial(self._write, slots, positions)
+
+    def _write(self, slots: Tensor, positions: Tensor, layer: int, key: Tensor, value: Tensor) -> None:
         self._layers[layer][:, slots, :, positions] = torch.stack([key, value], dim=1)
 
 
-class FlashKVCache(KVCache):
-    """Holds [key or value, slot, position, head, head_dim]. Flash attention reads a slot only as far as it is full."""
+class PooledKVCache(KVCache):
+    """Holds [layer, token, key or value, head, head_dim], where the slots lie end to end, each at a size of its own.
 
-    def __init__(self, dims: ModelDims, slots: int, max_prompt: int, max_new: int, like: Tensor) -> None:
-        self._length = max_prompt + max_new
-        self._layers = list(like.new_zeros(dims.num_layers, 2, slots, self._length, dims.num_kv_heads, dims.head_dim))
+    Flash attention reads where a slot starts, and how full it is, from tensors, so slots can move under a CUDA graph.
+    There is one spare layer, at either end in turn: compaction gathers each layer into its neighbour's place, and so
+    copies it only once. Attention is given both places, and the slots' starts say which is meant.
+    """
+
+    REFILL_SHARE = 0.08
+
+    def __init__(self, dims: ModelDims, size: CacheSize, like: Tensor) -> None:
+        self._max_length = size.max_length
+        self._rows = size.tokens + size.slots  # an idle slot needs one to write to
+        self._pool = like.new_zeros(dims.num_layers + 1, self._rows, 2, dims.num_kv_heads, dims.head_dim)
+        self._layers = [self._pool[layer : layer + 2].flatten(0, 1).unbind(1) for layer in range(dims.num_layers)]
+        self._shift = 0  # 1 while the spare layer is the first
+        self._bounds = [0] * (size.slots + 1)  # of the slots, within a layer
+        self._query_bounds = torch.arange(size.slots + 1, dtype=torch.int32, device=like.device)
+        self._key_bounds = torch.full_like(self._query_bounds, 2 * self._rows)
+
+    def reserve(self, sizes: Sequence[int], keep: bool) -> None:
+        sizes = [max(size, 1) for size in sizes]
+        before, self._bounds = self._bounds, [0, *accumulate(sizes)]
+        on_device = partial(hardware.to_device, device=self._pool.device)
+        if keep:
+            total = self._bounds[-1]
+            moves = on_device([old - new for old, new in zip(before, self._bounds, strict=True)][:-1])
+            sources = moves.repeat_interleave(on_device(sizes), output_size=total)
+            self._compact(sources.add_(torch.arange(total, device=moves.device)).clamp_(max=self._rows - 1))
+        self._key_bounds[:-1] = on_device(self._bounds[:-1]) + self._shift * self._rows
+
+    def copy_slot(self, source: int, target: int) -> None:
+        layers = self._pool[self._shift :][: len(self._layers)]
+        held, room = (layers[:, self._bounds[slot] : self._bounds[slot + 1]] for slot in (source, target))
+        room[:, : held.shape[1]] = held[:, : room.shape[1]]
 
     def decode(self, positions: Tensor) -> Attention:
-        bounds = torch.arange(len(positions) + 1, device=positions.device)
+        """`positions` is for every slot."""
+        write = partial(self._write, self._key_bounds[:-1] + positions)
         seqused_k = (positions + 1).int()
-        seqlens = SeqLens(bounds.int(), 1), SeqLens(bounds.int() * self._length, self._length)
+        seqlens = SeqLens(self._query_bounds, 1), SeqLens(self._key_bounds, self._max_length)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: Window) -> Tensor:
-            self._write(layer, bounds[:-1], positions, key, value)
-            keys, values = self._layers[layer][:, : len(positions)].flatten(1, 2)
-            return flash_attention_varlen((query, keys, values), seqlens, scale, window, seqused_k)
+            write(layer, key, value)
+            return flash_attention_varlen((query, *self._layers[layer]), seqlens, scale, window, seqused_k)
 
         return attend
 
-    def _write(self, layer: int, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
-        self._layers[layer][:, slots, positions] = torch.stack([key, value])
+    def _compact(self, sources: Tensor) -> None:
+        layers = range(len(self._layers))
+        for layer in layers if self._shift else reversed(layers):
+            old, new = self._pool[layer + self._shift], self._pool[layer + 1 - self._shift]
+            torch.index_select(old, 0, sources, out=new[: len(sources)])
+        self._shift = 1 - self._shift
+
+    def _writer(self, slots: Tensor, positions: Tensor) -> Write:
+        return partial(self._write, self._key_bounds[slots] + positions)
+
+    def _write(self, rows: Tensor, layer: int, key: Tensor, value: Tensor) -> None:
+        keys, values = self._layers[layer]
+        keys[rows], values[rows] = key, value
 
 
-def new_kv_cache(engine: Engine, slots: int, max_prompt: int, max_new: int) -> KVCache:
-    kind = FlashKVCache if FastPath.FLASH in engine.paths else DenseKVCache
-    return kind(engine.dims, slots, max_prompt, max_new, like=torch.empty(0, dtype=engine.dtype, device=engine.device))
+def is_pooled(engine: Engine) -> bool:
+    return FastPath.FLASH in engine.paths
+
+
+def new_kv_cache(engine: Engine, size: CacheSize) -> KVCache:
+    kind = PooledKVCache if is_pooled(engine) else DenseKVCache
+    return kind(engine.dims, size, like=torch.empty(0, dtype=engine.dtype, device=engine.device))
