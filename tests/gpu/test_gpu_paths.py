@@ -23,7 +23,7 @@ from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.generation import cuda_graphs
 from packtrain.models.generation import generate as generation
 from packtrain.models.generation.generate import generate
-from packtrain.models.heads import Policy, Scorer
+from packtrain.models.heads import FullFinetunePolicy, Policy, Scorer
 from packtrain.models.hf.families import FAMILIES
 from packtrain.training.methods import reward_model, sft
 from packtrain.training.methods.ppo_update import Learner
@@ -54,8 +54,8 @@ def uncompiled_paths(engine):
 def load(request, monkeypatch):
     """Gives a backbone that has passed the self-check of every path."""
 
-    def checked(folder, precision, failing=frozenset()):
-        backbone = Backbone(folder, precision)
+    def checked(folder, precision, failing=frozenset(), frozen=True):
+        backbone = Backbone(folder, precision, frozen=frozen)
         assert (
             backbone.engine.paths | failing
             == set(backbone.engine.candidates) - {FastPath.CACHE}
@@ -107,6 +107,18 @@ def test_training_with_shared_prompts_equals_the_plain_path(load, model, tmp_pat
     backbone = load(model, precision)
     backbone.token_budget.activations = kept
     assert_sft_equals_plain(backbone, model, tmp_path, tolerance)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+def test_full_fine_tuning_equals_the_plain_path_and_never_syncs_with_the_host(load, model, precision, tolerance):
+    policy, reference = FullFinetunePolicy(load(model, precision, frozen=False)), plain.load(model)
+    batch = tiny.random_examples(6, answers=(1, 4))
+    (-plain.all_logprobs(reference, batch).mean()).backward()
+    sft.backward(policy, batch)  # kernels are compiled once
+    with no_host_sync(policy.backbone.device):
+        sft.backward(policy, batch)
+    gradients = ([weight.grad for weight in side.parameters()] for side in (policy, reference))
+    assert plain.distance(*gradients) < tolerance
 
 
 @pytest.mark.skipif(not shutil.which("g++") and not os.environ.get("CI"), reason="compiling for a CPU needs g++")

@@ -72,7 +72,7 @@ class FusedForward(ABC):
         linears = {key: each.with_adapter(adapter, self._dtype) for key, each in self._linears.items()}
         layers = []
         for index, module in enumerate(self._modules):
-            ops = self._ops(module, kernels) | {key: each[index] for key, each in linears.items()}
+            ops: dict[str, Any] = self._ops(module, kernels) | {key: each[index] for key, each in linears.items()}
             layers.append(DecoderLayer(index, self._dims, self._windows[index], **ops))
         return layers
 

@@ -97,7 +97,8 @@ def _attend_long(engine: Engine) -> Results:
     """Run attention alone, on random heads: once as they lie in memory, and once beside another example, padded."""
     dims, length = engine.dims, attention_cudnn.MIN_LENGTH
     heads = [dims.num_heads, dims.num_kv_heads, dims.num_kv_heads]
-    outputs, gradients = [], []
+    outputs: list[Tensor] = []
+    gradients: list[Tensor] = []
     for lengths in ([length], [length + length // 8 - 3, 5]):
         # Large enough that each query picks out a few keys, or late tokens' errors would vanish in their average.
         qkv = 2 * torch.randn(sum(lengths), sum(heads), dims.head_dim, generator=torch.Generator().manual_seed(0))
