@@ -87,10 +87,8 @@ class Part:
         return ending | findings | ({"output_tail": self._tail()} if faults else {})
 
     def failed_self_checks(self):
-        lines = (line.strip() for line in self.output().splitlines())
-        return list(
-            dict.fromkeys(line for line in lines if re.search(r"self-check.* failed|failed.* self-check", line))
-        )
+        warnings = re.findall(r"Warning: (the self-check of .*(?:\n +The error: .*)?)", self.output())
+        return list(dict.fromkeys(" ".join(warning.split()) for warning in warnings))
 
     def _is_waiting(self):
         return self.ready_line and not self._may_go and self.ready_line in self.output().splitlines()

@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from packtrain.models.backbone import Backbone
+from packtrain.models.engine.engine import Engine, FastPath
+from tests import tiny
 from tests.benchmarks.gpu import results
 from tests.gpu_report import part, schedule
 from tests.gpu_report.parts import GPU_STEPS, Benchmark, CudaTests, TenSteps
@@ -94,12 +97,25 @@ def test_an_interrupted_report_stops_its_parts_and_says_so(tmp_path):
         (measuring(OURS, {"side": "plain", "error": results.OUT_OF_MEMORY}), True),
         (measuring({"side": "packtrain", "error": results.OUT_OF_MEMORY}, PLAIN), False),
         (measuring(OURS, {"side": "plain", "error": "TypeError: no"}), False),
-        (measuring(OURS, PLAIN) + "print('  Warning: the self-check of flash attention failed (no).')", False),
     ],
 )
-def test_a_benchmark_fails_by_an_error_or_a_self_check_but_not_because_plain_does_not_fit(tmp_path, program, passes):
+def test_a_benchmark_fails_by_an_error_but_not_because_plain_does_not_fit(tmp_path, program, passes):
     found, table = report_of(tmp_path, [running(program, Benchmark(tmp_path, "1b", []))])
     assert (found["passed"], "## Faults" not in table) == (passes, passes)
+
+
+def test_a_failed_self_check_is_a_fault_with_its_error(tmp_path, monkeypatch, capsys):
+    def broken(*_arguments):
+        raise RuntimeError("no kernel image")
+
+    monkeypatch.setattr(Engine, "device_paths", [FastPath.FLASH])
+    monkeypatch.setattr("packtrain.models.engine.engine.FlashAttention", broken)
+    Backbone(tiny.save_model("llama", tmp_path / "model"), "float32")
+    program = f"print({capsys.readouterr().err!r} * 2)"
+    found, table = report_of(tmp_path, [running(program, Benchmark(tmp_path, "1b", []))])
+    (fault,) = found["parts"]["benchmark 1b"]["failed_self_checks"]
+    assert fault.startswith("the self-check of flash attention failed") and "no kernel image" in fault
+    assert not found["passed"] and fault in table
 
 
 def test_the_steps_must_all_end_and_use_the_gpu(tmp_path):
