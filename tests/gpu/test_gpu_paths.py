@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from transformers import CONFIG_MAPPING
 
 from packtrain.config.sections import LoraConfig, SamplingConfig
 from packtrain.config.specs.ppo import PpoConfig
@@ -253,6 +254,8 @@ def test_a_quantized_model_takes_every_path_and_is_near_the_plain_one(kind, tmp_
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
 @pytest.mark.parametrize("family", [*FAMILIES, *tiny.OTHERS])
 def test_every_family_trains_and_samples_as_the_plain_model_does(family, precision, tolerance, tmp_path):
+    if family not in CONFIG_MAPPING:
+        pytest.skip("this transformers is older than the family")
     sizes = {"hidden_size": 64} | ({"head_dim": 16} if getattr(tiny.config(family), "head_dim", None) == 12 else {})
     model = tiny.save_model(family, tmp_path / "model", torch.bfloat16, initializer_range=0.05, **sizes)
     backbone, reference = Backbone(model, precision), plain.load(model)

@@ -59,6 +59,8 @@ def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
             f"The model in {folder} has a {name} of shape {list(stored)}, where its config.json asks for "
             f"{list(expected)}: give the config that was saved with these weights."
         )
+    if getattr(model.config.get_text_config(), "attn_logit_softcapping", None):
+        model.set_attn_implementation("eager")  # SDPA leaves the cap out, and transformers 5.17 chooses it all the same
     return model
 
 
