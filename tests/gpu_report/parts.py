@@ -29,7 +29,7 @@ class Machine(Part):
         return {name: value for line in results.read(self.folder / "found.jsonl") for name, value in line.items()}
 
     def faults(self, findings):
-        return [] if findings.get("card") else ["torch finds no GPU."]
+        return [] if findings.get("card") else ["No GPU was found."]
 
 
 class CudaTests(Part):
