@@ -104,6 +104,12 @@ def test_a_model_is_sharded_only_if_it_does_not_fit(two, llama):
     assert two.run(stages.share_held, llama, 7 * size, False) == [0.5, 0.5]
 
 
+def test_sharded_ranks_go_on_together_if_one_has_no_compiler(two, llama):
+    expected = -plain.all_logprobs(plain.load(llama), tiny.random_examples(3)).mean().item()
+    found = two.run(stages.paths_if_only_rank0_compiles, llama, shard="always")
+    assert found == [({"HEAD", "PACKING", "LAYERS", "BLOCKS"}, pytest.approx(expected, abs=1e-4))] * 2
+
+
 def test_each_node_has_a_copy_if_that_fits(llama, tmp_path):
     size = 4 * load_meta_model(llama).num_parameters()
     stages.prepare("full", llama, tmp_path)

@@ -32,14 +32,19 @@ def on(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("size", "training", "decoding", "gibibytes"), [("7b", 16_600, 5200, 35), ("1b", 74_000, 27_000, 12)]
+    ("size", "training", "decoding", "gibibytes"), [("7b", 18_900, 5000, 32), ("1b", 92_000, 24_800, 13.4)]
 )
 def test_an_h100_is_near_the_counted_figures(on, size, training, decoding, gibibytes):
-    model = on(size)
+    model = on(size, targets=EVERY)
     assert BATCH.tokens / model.update_seconds(BATCH) == pytest.approx(training, rel=0.15)
     assert model.training_memory(BATCH, 1024).peak / 2**30 == pytest.approx(gibibytes, rel=0.2)
     longer, shorter = (model.decode_seconds(64, [320], [tokens]) for tokens in (128, 1))  # 384 cached, on average
     assert 64 * 127 / (longer - shorter) == pytest.approx(decoding, rel=0.2)
+
+
+def test_full_fine_tuning_is_near_the_counted_figures(on):
+    model = on("1b", is_frozen=False)
+    assert BATCH.tokens / model.update_seconds(BATCH) == pytest.approx(62_400, rel=0.15)
 
 
 def test_an_h100_is_near_what_nemo_automodel_measured(on):

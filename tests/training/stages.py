@@ -12,11 +12,14 @@ from packtrain.config.specs.kto import KtoConfig
 from packtrain.config.specs.ppo import PpoConfig
 from packtrain.data.dataset import Examples, Prompts, ShardWriter, prompt_item
 from packtrain.data.tokenize.chat_template import Template
-from packtrain.distributed import hardware
+from packtrain.distributed import collectives, hardware
 from packtrain.distributed.fsdp import full_tensor, local_shard
 from packtrain.models.backbone import Backbone
+from packtrain.models.engine import engine
+from packtrain.models.engine.engine import Engine, FastPath
 from packtrain.models.generation.generate import generate
 from packtrain.models.heads import FullFinetunePolicy, Policy, Scorer
+from packtrain.models.ops import kernels
 from packtrain.models.untrained_tokens import Candidates
 from packtrain.training.hooks import NO_HOOKS
 from packtrain.training.methods import sft
@@ -131,6 +134,19 @@ def gradients(model, examples, precision="float32", frozen=True, recompute=False
 def answers(model, prompts):
     policy = tiny.disturb(Policy.new(Backbone(model, "float32"), LORA, 0))
     return [sample.ids for sample in generate(policy, prompts, SamplingConfig(max_new_tokens=20), range(60), [0])]
+
+
+def paths_if_only_rank0_compiles(model):
+    def compile_or_fail(function):
+        return function if collectives.is_rank0() else mock.Mock(side_effect=RuntimeError("Failed to find C compiler"))
+
+    with (
+        mock.patch.object(Engine, "device_paths", [FastPath.LAYERS, FastPath.COMPILED, FastPath.BLOCKS]),
+        mock.patch.object(kernels, "_compile", compile_or_fail),
+        mock.patch.object(engine, "compiled", kernels.compiled.__wrapped__),
+    ):
+        backbone = Backbone(model, "float32")
+    return {path.name for path in backbone.engine.paths}, sft.held_out_loss(Policy(backbone), tiny.random_examples(3))
 
 
 def share_held(model, memory, frozen=True):

@@ -27,7 +27,7 @@ from packtrain.types import ask
 from tests import plain, tiny
 
 GIB = 2**30
-LLAMA_7B = ModelDims(32, 4096, 32, 32, 128, 32000, 4 * 4096**2 + 3 * 4096 * 11008, 5 * 4096 + 2 * 11008)
+LLAMA_7B = ModelDims(32, 4096, 32, 32, 128, 32000, 4 * 4096**2 + 3 * 4096 * 11008, 5 * 4096 + 2 * 11008, 11008)
 
 
 def run_short(backbone, when):

@@ -49,8 +49,8 @@ class Fitted(NamedTuple):
     runtime_bytes: float  # of the libraries, or of CUDA's context
 
 
-GPU = Fitted(6.4, 16, 2.5e-4, 7e-5, 0.7, 0.7e9)
-CPU = Fitted(4, 4, 5e-4, 5e-4, 0.7, 0.85e9)
+GPU = Fitted(5, 4, 2.5e-4, 7e-5, 0.7, 0.7e9)
+CPU = Fitted(3.5, 4, 5e-4, 5e-4, 0.7, 0.85e9)
 
 
 class Memory(NamedTuple):
@@ -82,7 +82,7 @@ class Roofline:
         asked = os.environ.get(process.SHARD_VARIABLE)
         if self.quantization or not self.may_shard or asked == "never":
             return 1
-        fits = self._whole_bytes <= WEIGHTS_SHARE * self.device.memory
+        fits = self._whole_bytes <= WEIGHTS_SHARE * (self.device.memory - self.beside)
         return 1 if fits and asked != "always" else self.device.processes
 
     @cached_property
@@ -93,7 +93,8 @@ class Roofline:
             gathered = 2 * dims.vocab_size * dims.hidden_size + 2 * dims.layer_params
             return self._whole_bytes / self.shards + gathered * (2 * self.itemsize + (0 if self.is_frozen else 4))
         is_small = self._whole_bytes < PREPACK_MEMORY_SHARE * self.device.memory
-        is_prepacked = not self.device.is_gpu and self._is_fused and self.itemsize == 2 and not self.quantization
+        is_fused = self.shape.is_fused and self.is_frozen and not self.quantization
+        is_prepacked = is_fused and not self.device.is_gpu and self.itemsize == 2
         return self._whole_bytes * (3 if is_prepacked and is_small else 1)  # the heap keeps the third copy's room
 
     @cached_property
@@ -172,7 +173,7 @@ class Roofline:
         dims = self.shape.dims
         micro_batches = math.ceil(own.tokens / self._rows(own))
         passes = 2.5 if has_backward else 1
-        overhead = passes * (1 if self._is_fused else UNFUSED)
+        overhead = passes * (1 if self.shape.is_fused else UNFUSED)
         traffic = own.tokens * dims.num_layers * dims.activation_size * self._fitted.traffic * overhead
         traffic += own.targets * dims.vocab_size * self._fitted.logit_traffic if has_logits else 0
         per_micro_batch = passes * self._read_bytes if self.quantization or not self.device.is_gpu else 0
@@ -234,10 +235,6 @@ class Roofline:
     @property
     def _trained_parameters(self) -> int:
         return self.shape.adapter_parameters if self.is_frozen else self.shape.parameters
-
-    @property
-    def _is_fused(self) -> bool:
-        return self.shape.is_fused and self.is_frozen and self.shards == 1
 
     @property
     def _is_pooled(self) -> bool:

@@ -11,9 +11,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from packtrain.distributed import collectives
 from packtrain.errors import BadInput, first_line, is_out_of_memory
 from packtrain.models.engine.decode_probe import DECODE_STEPS, cap_window, decode_a_few
 from packtrain.models.engine.engine import Engine, FastPath
+from packtrain.models.engine.faults import OTHER_RANK
 from packtrain.models.engine.packing import PackedBatch
 from packtrain.models.generation.static_batching import generate_static
 from packtrain.models.hf.families import OTHER
@@ -111,6 +113,18 @@ def _attend_long(engine: Engine) -> Results:
     return {"outputs": torch.cat(outputs), "gradients": torch.cat(gradients)}
 
 
+def _compile_on_every_rank(engine: Engine) -> None:
+    """Have all ranks raise or none, before any layer: one that failed within it would leave the others waiting."""
+    compiles = False
+    try:
+        engine.kernels.swiglu(torch.zeros(2, 2, dtype=engine.dtype, device=engine.device))
+        compiles = True
+    finally:
+        any_failed = collectives.all_reduce_any(not compiles)
+    if any_failed:
+        raise RuntimeError(OTHER_RANK)
+
+
 def _differ(found: Tensor, expected: Tensor) -> bool:
     """A model that is not finite never differs, since training reports that itself."""
     return bool((found.float() - expected.float()).norm() > RERUN_TOLERANCE * expected.float().norm())
@@ -141,7 +155,12 @@ class Probe:
             flash = _attend_long(self._engine)
             return lambda: self._compare(_attend_long(self._engine), flash)
         self._reference = self._reference or self._run_packed(SMALL_WINDOW)
-        return lambda: self._compare(self._run_packed(SMALL_WINDOW), self._reference)
+        return partial(self._check_against_packing, path)
+
+    def _check_against_packing(self, path: FastPath) -> str | None:
+        if path is FastPath.COMPILED and self._engine.fsdp:
+            _compile_on_every_rank(self._engine)
+        return self._compare(self._run_packed(SMALL_WINDOW), self._reference)
 
     def _compare(self, found: Results, references: Results) -> str | None:
         for name, expected in references.items():

@@ -21,7 +21,7 @@ GPU_MICRO_BATCH = 2048, 16384  # under the first, a GPU waits for kernel launche
 CPU_MIN_UNCHECKPOINTED = 128
 GPU_MIN_UNCHECKPOINTED = 512
 MIN_MICRO_BATCH = 32
-MEMORY_UTILIZATION = 0.7  # of the free memory; the rest is for the adapters' inputs, other adapters and fragmentation
+MEMORY_UTILIZATION = 0.7  # of the free memory; the rest is for temporaries, other adapters and fragmentation
 LOGIT_BYTES = 10  # a logit, its float32 copy and its probability
 ADAPTER_BYTES_PER_OUTPUT = 2 * 16 * 26  # two matrices of rank 16, each weight with its moments, gradients and casts
 

@@ -18,6 +18,7 @@ class ModelDims(NamedTuple):
     vocab_size: int
     layer_params: int  # in one decoder layer's linear layers
     layer_outputs: int  # of those, for one token
+    widest_input: int  # of any of those: the feed-forward layer's intermediate size
 
     @classmethod
     def of(cls, model: Any) -> "ModelDims":
@@ -32,12 +33,13 @@ class ModelDims(NamedTuple):
         shapes = [shape_of(module) for module in model.base_model.modules() if isinstance(module, nn.Linear | Conv1D)]
         layer_params = sum(outputs * inputs for outputs, inputs in shapes) // layers
         layer_outputs = sum(outputs for outputs, _ in shapes) // layers
-        return cls(layers, hidden_size, heads, kv_heads, head_dim, vocab_size, layer_params, layer_outputs)
+        widest = max((inputs for _, inputs in shapes), default=hidden_size)
+        return cls(layers, hidden_size, heads, kv_heads, head_dim, vocab_size, layer_params, layer_outputs, widest)
 
     @property
     def activation_size(self) -> int:
-        """The values that a layer keeps of one token, for the backward pass."""
-        return self.layer_outputs + 4 * self.hidden_size
+        """The values that a layer keeps of one token, for the backward pass: each linear's input and output."""
+        return self.layer_outputs + 3 * self.hidden_size + self.widest_input
 
     @property
     def kv_size(self) -> int:

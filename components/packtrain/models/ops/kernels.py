@@ -65,7 +65,8 @@ def rope(qkv: Tensor, cos: Tensor, signed_sin: Tensor, kv_heads: int) -> tuple[T
     """Split [tokens, heads, head_dim], and rotate the queries and keys. The sines' first half is negated."""
     query, key, value = qkv.split([qkv.shape[1] - 2 * kv_heads, kv_heads, kv_heads], dim=1)
     query, key = (heads * cos + swap_halves(heads) * signed_sin for heads in (query, key))
-    return query, key, value.clone()  # as a view, it would keep `qkv`, and its gradient would be joined in another pass
+    # As a view, the value would keep `qkv` for the backward pass, and its gradient would be joined in another kernel.
+    return query, key, value.clone() if qkv.requires_grad else value
 
 
 def swap_halves(heads: Tensor) -> Tensor:
