@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 import transformers as hf
+from packaging.version import Version
 from tokenizers import processors
 
 from packtrain.distributed import hardware
@@ -59,7 +60,8 @@ def save(folder, family, settings, options, dtype=torch.float32):
 
 @torch.no_grad()
 def plain_scores(folder):
-    model = hf.AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32)
+    kind = hf.AutoModelForSequenceClassification
+    model = kind.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")  # SDPA has no soft cap
     tokenizer = hf.AutoTokenizer.from_pretrained(folder)
     options = {"truncation": True, "max_length": 128, "split_special_tokens": True, "return_tensors": "pt"}
     pairs = zip(PROMPTS, ANSWERS, strict=True)
@@ -148,6 +150,8 @@ def test_the_host_waits_only_for_the_scores(case, tmp_path, device, recwarn):
         with stand_ins.Recording():
             scorer(PROMPTS, ANSWERS)
         return
+    if case == "sliding window" and Version(hf.__version__) < Version("5.27"):
+        pytest.skip("an older transformers waits as it makes the mask of Gemma 2's eager attention")
     torch.cuda.set_sync_debug_mode("warn")
     recwarn.clear()
     try:
