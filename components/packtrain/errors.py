@@ -35,6 +35,10 @@ class BadInput(Failure):
     exit_status = 2
 
 
+class KernelFailed(Failure):
+    """A kernel failed after its self-check, and is now turned off. So the same work may be tried again."""
+
+
 class CredentialsExpired(Failure):
     """The store's key has expired or been revoked. Only a new process, or a new pod, can have the new one."""
 

@@ -34,6 +34,7 @@ def init_step_process() -> None:
     quiet_libraries()
     forbid_downloaded_code()
     tune_memory()
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # or each rank starts up to 32 workers, for ten kernels
     unwind_on_sigterm()
     end_with_parent()
 

@@ -17,15 +17,16 @@ Advance = Callable[[int, str], None]  # how much more is done, and a note such a
 
 @dataclass(frozen=True)
 class Slowdown:
-    """A fast path that failed its self-check. All of it is in our own words, so it may be stored and sent."""
+    """A fast path that failed. All of it is in our own words, so it may be stored and sent."""
 
     path: str  # as PACKTRAIN_SKIP_PATHS names it
-    title: str
+    title: str  # of what failed
     cause: str
     advice: str
     rank: int | None = None  # if there are several
     step: str = ""
     run: str = ""
+    may_skip: bool = True
 
 
 _listeners: list[Callable[[Sequence[Slowdown]], None]] = []

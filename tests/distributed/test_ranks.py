@@ -110,6 +110,11 @@ def test_sharded_ranks_go_on_together_if_one_has_no_compiler(two, llama):
     assert found == [({"HEAD", "PACKING", "LAYERS", "BLOCKS"}, pytest.approx(expected, abs=1e-4))] * 2
 
 
+def test_a_path_that_is_wrong_on_one_sharded_rank_is_left_by_all(two, llama):
+    found = two.run(stages.paths_if_rank1_gets_a_wrong_result, llama, shard="always")
+    assert found == [{"HEAD", "PACKING", "BLOCKS"}] * 2
+
+
 def test_each_node_has_a_copy_if_that_fits(llama, tmp_path):
     size = 4 * load_meta_model(llama).num_parameters()
     stages.prepare("full", llama, tmp_path)

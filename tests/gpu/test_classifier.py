@@ -104,11 +104,13 @@ def test_rows_may_hold_and_end_in_the_pad_or_end_token(case, tmp_path):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.2)])
-def test_a_model_that_padding_changes_reads_one_at_a_time(tmp_path, precision, tolerance):
+def test_a_model_that_padding_changes_reads_one_at_a_time(tmp_path, monkeypatch, precision, tolerance):
     """It averages over all positions."""
-    settings = {"summary_type": "mean", "pad_token_id": 0}
+    settings, reported = {"summary_type": "mean", "pad_token_id": 0}, []
+    monkeypatch.setattr(hardware, "on_cpu", lambda _tensor: False)
+    monkeypatch.setattr(classifier_batches, "report_slowdowns", reported.extend)
     scorer = Classifier(save(tmp_path, "xlm", settings, {}), None, precision)
-    assert not scorer.batches.pads
+    assert not scorer.batches.pads and [each.path for each in reported] == ["classifier"]
     assert scorer(PROMPTS, ANSWERS) == pytest.approx(plain_scores(tmp_path), abs=tolerance)
 
 

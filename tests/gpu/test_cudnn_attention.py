@@ -1,6 +1,7 @@
 """cuDNN's attention against plain attention: on a CPU with stand-ins, and on a GPU that it suits."""
 
 import random
+import threading
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.engine import Engine, FastPath
+from packtrain.models.engine.token_budget import TokenBudget
 from packtrain.models.ops import attention_cudnn
 from packtrain.models.ops.attention import SdpaAttention, Segments
 from packtrain.models.ops.attention_cudnn import CudnnAttention, padded_length, suits_cudnn
@@ -177,22 +179,29 @@ def test_padding_is_whole_tiles_and_at_most_an_eighth():
 
 
 @pytest.mark.parametrize("stage", ["forward", "backward"])
-@pytest.mark.parametrize(("error", "retried"), [(RuntimeError("no plan"), False), (torch.OutOfMemoryError(), True)])
-def test_cudnn_is_not_called_again_after_it_fails(monkeypatch, stage, error, retried):
-    def fail(*_arguments, **_options):
-        raise error
+@pytest.mark.parametrize(("error", "goes_on"), [(RuntimeError("no plan"), False), (torch.OutOfMemoryError(), True)])
+def test_work_on_which_cudnn_fails_is_done_again_without_it_and_reported(monkeypatch, stage, error, goes_on):
+    right, errors, reported = getattr(cudnn_stand_in, stage), [error], []
 
-    monkeypatch.setattr(attention_cudnn, "_failures", [])
+    def fail_once(*arguments, **options):
+        if errors:
+            raise errors.pop()
+        return right(*arguments, **options)
+
+    def attempt():
+        calls.seen.clear()
+        return results(at_any_length(segments), qkv)
+
+    monkeypatch.setattr(attention_cudnn, "_failed", threading.Event())
+    monkeypatch.setattr(attention_cudnn, "report_slowdowns", reported.extend)
+    monkeypatch.setattr(cudnn_stand_in, stage, fail_once)
     segments = segments_of([4], CPU)
-    attempt = partial(results, at_any_length(segments), projections(segments))
-    with monkeypatch.context() as broken, pytest.raises(type(error)):
-        broken.setattr(cudnn_stand_in, stage, fail)
-        attempt()
-    if retried:
-        assert attempt()[0].isfinite().all()
-    else:
-        with pytest.raises(RuntimeError, match="no plan"):
-            attempt()
+    qkv = projections(segments)
+    with Calls() as calls:
+        found = TokenBudget(100, 100, 100).retry_on_oom(attempt)
+    assert_plain(found, [4], qkv)
+    assert not errors and bool(calls.to(FORWARD)) == goes_on
+    assert [each.path for each in reported] == ([] if goes_on else ["cudnn"])
 
 
 def test_the_devices_and_models_that_it_suits(monkeypatch):

@@ -15,7 +15,7 @@ from packtrain.models.generation.kv_cache import PooledKVCache
 from packtrain.models.heads import Policy
 from tests import plain, tiny
 from tests.gpu import stand_ins
-from tests.gpu.test_gpu_paths import ENDS, load, model, simulate  # noqa: F401
+from tests.gpu.test_gpu_paths import ENDS, load, model, needs_gpu, simulate  # noqa: F401
 
 
 @pytest.fixture
@@ -65,3 +65,14 @@ def test_answers_do_not_depend_on_the_pools_size(model, events, monkeypatch):  #
         assert [(item.ids, item.finished) for item in found] == [(item.ids, item.finished) for item in expected]
         plain.assert_close(*([torch.tensor(item.logprobs) for item in side] for side in (found, expected)))
     assert events["moved"] and events["preempted"]
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["llama"], indirect=True)
+def test_the_kv_caches_block_is_given_back_so_that_no_gradient_settles_in_it(model):  # noqa: F811
+    policy = Policy(Backbone(model, "bfloat16"))
+    generate(policy, [[1]], SamplingConfig(12), [], [0])  # the libraries take their workspaces
+    before = torch.cuda.memory_reserved()
+    torch.cuda.reset_peak_memory_stats()
+    generate(policy, [[1]] * 256, SamplingConfig(1500), range(tiny.VOCABULARY), [0])
+    assert torch.cuda.memory_reserved() - before < (torch.cuda.max_memory_reserved() - before) / 4

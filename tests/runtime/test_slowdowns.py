@@ -105,7 +105,7 @@ def test_a_second_resume_keeps_it(tmp_path):
     def checkpoints(*found):
         return Checkpoints(Artifacts(Location.of(tmp_path)), "sft", "f", {}, lambda: list(found))
 
-    slowdown = Slowdown("flash", "flash attention", "it is off", "Report it.")
+    slowdown = Slowdown("flash", "the self-check of flash attention", "it is off", "Report it.")
     checkpoints(slowdown).add(1, lambda folder: None)
     for step in (2, 3, 4):
         (resumed := checkpoints()).restore(lambda folder: None)
@@ -139,7 +139,7 @@ def test_a_fault_on_one_rank_is_told_and_one_on_all_is_told_once(tiny_recipe, tm
 
 def test_a_retry_in_a_bucket_is_not_told_again_and_a_store_that_is_down_stops_nothing(tiny_recipe, bucket):
     plan = plan_for(tiny_recipe, bucket, *BRIEF, until="sft")
-    found = [Slowdown("flash", "flash attention", "it is off by <1%", "Report it.")]
+    found = [Slowdown("flash", "the self-check of flash attention", "it is off by <1%", "Report it.")]
     with listening() as notices:
         for _ in range(2):
             StepSlowdowns(plan, "sft").report(found)

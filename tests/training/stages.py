@@ -149,6 +149,12 @@ def paths_if_only_rank0_compiles(model):
     return {path.name for path in backbone.engine.paths}, sft.held_out_loss(Policy(backbone), tiny.random_examples(3))
 
 
+def paths_if_rank1_gets_a_wrong_result(model):
+    with mock.patch.object(kernels, "swap_halves", kernels.swap_halves if collectives.is_rank0() else lambda x: x):
+        backbone = Backbone(model, "float32")
+    return {path.name for path in backbone.engine.paths}
+
+
 def share_held(model, memory, frozen=True):
     """Of the model's weights, after a pass, on a device of that many bytes."""
     with mock.patch.object(hardware, "memory", lambda: memory):

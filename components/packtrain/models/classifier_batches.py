@@ -12,7 +12,7 @@ from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS, sdpa_mask
 from packtrain.distributed import hardware
 from packtrain.errors import is_out_of_memory
 from packtrain.models.engine.token_budget import TokenBudget
-from packtrain.progress import say
+from packtrain.progress import Slowdown, report_slowdowns, say
 
 GPU_BATCH_TOKENS = 4096  # with padding: enough to hide the kernel launches, while a batch's lengths stay close
 CPU_BATCH_TOKENS = 512
@@ -20,6 +20,13 @@ TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 0.04}  # of the probes' larges
 
 # Padding changes their scores, but the self-check could miss it: only in long texts, or by less than bfloat16's error.
 _NEVER_PADDED = ("big_bird", "reformer", "convbert")
+_ONE_AT_A_TIME = Slowdown(
+    path="classifier",
+    title="the self-check of the classifier's batches",
+    cause="padding changes its scores",
+    advice="Try `precision: float32`, or another model.",
+    may_skip=False,
+)
 
 Row = Mapping[str, Sequence[int]]  # a tokenizer's fields for one text
 
@@ -36,6 +43,8 @@ class ClassifierBatches:
         self.pads = may_pad and self._passes_self_check(probes)
         if not self.pads:
             say("  Padding could change this classifier's scores, so it reads one answer at a time.")
+        if may_pad and not self.pads and not hardware.on_cpu(model.get_input_embeddings().weight):
+            report_slowdowns([_ONE_AT_A_TIME])  # which costs a CPU little
 
     @torch.no_grad()
     def logits(self, rows: Sequence[Row]) -> Tensor:

@@ -82,7 +82,7 @@ def _latest(slowdowns: Iterable[Slowdown]) -> list[Slowdown]:
 def _describe(slowdown: Slowdown, run: str | None) -> str:
     when = "was slowed in an earlier run" if slowdown.run != run else "is slowed"
     where = "" if slowdown.rank is None else f", first on rank {slowdown.rank}"
+    skip = f" To accept the slower path, add `{slowdown.path}` to `PACKTRAIN_SKIP_PATHS`." if slowdown.may_skip else ""
     return (
-        f"The step `{slowdown.step}` {when}: the self-check of {slowdown.title} failed{where} ({slowdown.cause}). "
-        f"{slowdown.advice} To accept the slower path, add `{slowdown.path}` to `PACKTRAIN_SKIP_PATHS`."
+        f"The step `{slowdown.step}` {when}: {slowdown.title} failed{where} ({slowdown.cause}). {slowdown.advice}{skip}"
     )

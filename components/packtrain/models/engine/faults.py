@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from packtrain.errors import first_line, is_out_of_memory
 
-OTHER_RANK = "another rank cannot compile"
+OTHER_RANK = "it failed on another rank"
+_SEE_ITS_LOG = "See that rank's warning in the log."
 
 _USE_THE_IMAGE = "Use packtrain's CUDA image, or install `gcc` and the headers of libc and Python."
 _REPORT_IT = "Use the versions of torch and transformers in packtrain's image, or report it with the step's log."
 
 # torch.compile wraps errors, and gets some from other processes, so only their text tells them apart.
 _KNOWN = {
-    OTHER_RANK: (OTHER_RANK, "See its warning."),
+    OTHER_RANK: (OTHER_RANK, _SEE_ITS_LOG),
     r"Failed to find C compiler|No such file.*(cc|clang)[-\d]*'": ("there is no C compiler", _USE_THE_IMAGE),
     r"'-shared', '-fPIC'.* returned non-zero": ("the C compiler could not build Triton's module", _USE_THE_IMAGE),
     r"libcuda\.so cannot found": (
@@ -46,3 +47,6 @@ class Fault(NamedTuple):
             if re.search(pattern, str(error)):
                 return cls(cause, advice, message)
         return cls(f"it raised `{type(error).__name__}`, whose message is in the log", message=message)
+
+
+OF_ANOTHER_RANK = Fault(OTHER_RANK, _SEE_ITS_LOG)

@@ -8,7 +8,7 @@ import torch
 from packtrain.distributed import collectives
 from packtrain.errors import BadInput
 from packtrain.models.engine.engine import Engine, FastPath
-from packtrain.models.engine.faults import Fault
+from packtrain.models.engine.faults import OF_ANOTHER_RANK, Fault
 from packtrain.models.engine.probe import Check, Probe, require_causal
 from packtrain.models.hf.families import OTHER
 from packtrain.process import SHARD_VARIABLE
@@ -61,7 +61,7 @@ def _warn(path: FastPath, fault: Fault) -> Slowdown:
         f"plain path. {fault.advice}{error}",
         every_rank=True,
     )
-    return Slowdown(path.name.lower(), path.value, fault.cause, fault.advice, rank)
+    return Slowdown(path.name.lower(), f"the self-check of {path}", fault.cause, fault.advice, rank)
 
 
 def _first_fault(engine: Engine, path: FastPath, probes: list[Probe]) -> Fault | None:
@@ -70,13 +70,15 @@ def _first_fault(engine: Engine, path: FastPath, probes: list[Probe]) -> Fault |
     On some random tokens a real model's gradient is so ill-conditioned that rounding alone changes it by half. A wrong
     kernel is wrong on any tokens, so only a gradient that is off on every probe counts.
     """
+    any_rank = collectives.all_reduce_any if engine.fsdp else bool  # sharded ranks must make the same passes
     for probe in probes:
-        if not (fault := _enable_and_check(engine, path, probe.check_for(path))):
+        fault = _enable_and_check(engine, path, probe.check_for(path))
+        if not any_rank(bool(fault)):
             return None
         engine.set_enabled(path, False)
-        if not fault.cause.startswith("its gradients"):
+        if any_rank(bool(fault and not fault.cause.startswith("its gradients"))):
             break
-    return fault
+    return fault or OF_ANOTHER_RANK
 
 
 def _skipped_paths() -> set[FastPath]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from packtrain.errors import Failure, is_out_of_memory
+from packtrain.errors import Failure, KernelFailed, is_out_of_memory
 from packtrain.models.engine.cpu_threads import THREADS
 from packtrain.models.hf.dims import ModelDims
 from packtrain.models.ops.logprobs import GPU_CHUNK_TOKENS
@@ -75,6 +75,10 @@ class TokenBudget:
         while True:
             try:
                 return attempt()
+            except KernelFailed:
+                if self.may_retry:
+                    continue
+                raise
             except RuntimeError as error:  # its traceback holds the attempt's tensors until this clause is left
                 if not is_out_of_memory(error):
                     raise
@@ -101,4 +105,4 @@ class TokenBudget:
             self.halve_micro_batch()
             return
         self.kv_cache = slots // 2 * length
-        say(f"  The device ran out of memory. Retrying with {slots // 2:,} answers at a time.", every_rank=True)
+        say(f"  The device ran out of memory. Retrying with a KV cache of {self.kv_cache:,} tokens.", every_rank=True)

@@ -94,6 +94,7 @@ class _Generator:
                 on_answer()
 
         budget.retry_on_oom(run_remaining, lambda: budget.halve_kv_cache(size().tokens, size().max_length))
+        torch.cuda.empty_cache()  # or small tensors would settle in the KV cache's block, and the next would not fit
         return [done[request.id] for request in requests]
 
     def _continuous(self, requests: list[Request], size: CacheSize) -> Iterator[tuple[int, Completion]]:

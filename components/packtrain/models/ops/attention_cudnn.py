@@ -5,6 +5,7 @@ few lengths, which causal attention hides from its real tokens. Its variable-len
 torch 2.13 keeps that turned off: it has planned anew at every call, and its backward pass has read out of bounds.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -13,15 +14,19 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from packtrain.errors import first_line, is_out_of_memory
+from packtrain.errors import KernelFailed, first_line, is_out_of_memory
 from packtrain.models.ops.attention import FlashAttention, Segments, SeqLens, Window, flash_attention_varlen
+from packtrain.progress import Slowdown, report_slowdowns, say
 
 MIN_LENGTH = 2048  # a shorter segment gains less than a call of its own costs
 MIN_PADDED = 256  # whole tiles: cuDNN's backward pass has given NaN on a partial one
 RELATIVE_TIME = 0.7  # cuDNN's of flash attention's, by published rates on an H100
 COPY_COST = 512  # cutting up and joining a micro-batch takes as long as this much more of a length, for every token
 
-_failures: list[str] = []
+_FAILED = "cuDNN attention failed: set `PACKTRAIN_SKIP_PATHS=cudnn`."
+_SLOWDOWN = Slowdown("cudnn", "cuDNN attention", "it raised an error", "Report it with the step's log.")
+
+_failed = threading.Event()
 
 
 def suits_cudnn(device: torch.device, dtype: torch.dtype, head_dim: int) -> bool:
@@ -51,7 +56,7 @@ class CudnnAttention:
     def __init__(self, segments: Segments) -> None:
         self._segments, self._flash = segments, FlashAttention(segments)
         lengths = list(zip(segments.query_lens, segments.key_lens, strict=True))
-        chosen = [q for q, k in lengths if q == k and q >= MIN_LENGTH]
+        chosen = [q for q, k in lengths if q == k and q >= MIN_LENGTH and not _failed.is_set()]
         saved = sum(length**2 - RELATIVE_TIME * padded_length(length) ** 2 for length in chosen)
         self._longest = max(chosen, default=0) if saved > COPY_COST * sum(segments.query_lens) else 0
         self._uniform = set(lengths) == {(padded_length(self._longest),) * 2}
@@ -105,14 +110,17 @@ def _attend(qkv: Sequence[Tensor], length: int, scale: float) -> Tensor:
 @contextmanager
 def _never_after_failing() -> Iterator[None]:
     """A plan that cannot be built leaves a null pointer in torch's cache, which the next call would follow."""
-    if _failures:
-        raise RuntimeError(_failures[0])
+    if _failed.is_set():
+        raise KernelFailed(_FAILED)
     try:
         yield
     except Exception as error:
-        if not is_out_of_memory(error):
-            _failures.append(first_line(error))
-        raise
+        if is_out_of_memory(error):
+            raise
+        _failed.set()
+        say(f"  Warning: cuDNN attention failed: {first_line(error)}", every_rank=True)
+        report_slowdowns([_SLOWDOWN])
+        raise KernelFailed(_FAILED) from error
 
 
 class _Causal(torch.autograd.Function):

@@ -1,6 +1,7 @@
 """RoPE, SwiGLU, RMSNorm and the LM head's softmax, each as a plain function, and compiled into one pass over memory.
 
-A layer's matmuls and attention are single kernels already, so these are all that compiling it would fuse.
+A layer's matmuls and attention are single kernels already, so these are all that compiling it would fuse. They
+need no kernel library beside torch, whose compiler already reads and writes each of their tensors once.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 MAX_VARIANTS = 64  # of one function: for each model and temperature, with a gradient or none, and for one token
+# For the self-check's few tokens, which are the first call, the compiler would cut a reduction into several passes.
+_OPTIONS: dict[str, Any] = {"split_reductions": False}
 
 AddNorm = Callable[[Tensor, Tensor | None, Tensor, float], tuple[Tensor, Tensor]]
 
@@ -30,7 +33,6 @@ class Kernels(NamedTuple):
 
 @cache
 def compiled() -> Kernels:
-    torch._dynamo.config.recompile_limit = MAX_VARIANTS
     add_norm = partial(_AddRmsNorm.apply, _compile_pass(add_rms_norm), _compile_pass(_add_rms_norm_backward))
     log_softmax, gradient = _compile_pass(selective_log_softmax), _compile_pass(logits_gradient)
 
@@ -43,10 +45,10 @@ def compiled() -> Kernels:
 
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     """Only the number of tokens varies. Kernels are faster for knowing the other sizes, also with a second model."""
-    # The first call is the self-check's. For its few tokens, the compiler would cut a reduction into several passes.
-    fused = torch.compile(function, dynamic=False, options={"split_reductions": False})
+    fused = torch.compile(function, dynamic=False, options=_OPTIONS)
 
     def call(*inputs: object) -> Any:
+        torch._dynamo.config.recompile_limit = MAX_VARIANTS  # each thread has its own, and autograd has threads
         for each in inputs:
             if isinstance(each, Tensor) and each.ndim > 1:
                 torch._dynamo.maybe_mark_dynamic(each, 0)
