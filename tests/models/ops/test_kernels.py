@@ -92,4 +92,6 @@ def test_an_adapter_on_each_kind_of_frozen_linear(kind, bias):
     base = kind(layer.weight, layer.bias) if kind else JoinedLinear([layer])
     lora_a, lora_b, inputs = tensors = random(2, 4), random(6, 2), random(3, 4)
     expected = linear(inputs, layer.weight + lora_b @ lora_a, layer.bias)
-    assert_same_with_gradients([fused_lora._LoraLinear.apply(base, *tensors)], [expected], tensors)
+    assert_same_with_gradients([fused_lora._lora_linear(base, *tensors)], [expected], tensors)
+    with torch.no_grad():
+        plain.assert_close(fused_lora._lora_linear(base, *tensors), expected)

@@ -47,12 +47,6 @@ class CustomLinear(FrozenLinear):
         outputs: Tensor = function.apply(inputs, self) if inputs.requires_grad else self.forward(inputs)
         return outputs
 
-    def add_forward(self, total: Tensor, inputs: Tensor) -> Tensor:
-        return total.add_(self.forward(inputs))
-
-    def add_grad_input(self, total: Tensor, grad_output: Tensor) -> Tensor:
-        return total.add_(self.grad_input(grad_output))
-
 
 class _LinearFunction(torch.autograd.Function):
     @staticmethod
@@ -92,6 +86,12 @@ class OneDnnLinear(CustomLinear):
     def grad_input(self, grad_output: Tensor) -> Tensor:
         return _onednn_linear(grad_output, self._transposed, None)
 
+    def add_forward(self, total: Tensor, inputs: Tensor) -> Tensor:
+        return _onednn_linear_add(total, inputs, self._weight, self._bias)
+
+    def add_grad_input(self, total: Tensor, grad_output: Tensor) -> Tensor:
+        return _onednn_linear_add(total, grad_output, self._transposed, None)
+
     @staticmethod
     def free_originals(model: Any) -> None:
         for module in model.base_model.modules():
@@ -103,5 +103,10 @@ class OneDnnLinear(CustomLinear):
 
 
 def _onednn_linear(inputs: Tensor, prepacked: Tensor, bias: Tensor | None) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs.detach(), prepacked, bias, "none", [], "")
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs.detach(), prepacked, bias, "none", [], "")
+    return outputs
+
+
+def _onednn_linear_add(total: Tensor, inputs: Tensor, prepacked: Tensor, bias: Tensor | None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.binary(inputs.detach(), total, prepacked, bias, "add")
     return outputs

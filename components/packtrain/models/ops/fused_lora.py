@@ -56,13 +56,21 @@ class FusedLoraLinears:
         if not lora_a:
             return self._bases
         parts = zip(self._bases, torch.cat(lora_a, dim=1).unbind(), _block_diag(lora_b).unbind(), strict=True)
-        return [partial(_LoraLinear.apply, *each) for each in parts]
+        return [partial(_lora_linear, *each) for each in parts]
 
 
 def _block_diag(blocks: Sequence[Tensor]) -> Tensor:
     """Join [layers, out_features, rank] along both of the last two dimensions."""
     ranks = [block.shape[2] for block in blocks]
     return torch.cat([pad(block, (sum(ranks[:at]), sum(ranks[at + 1 :]))) for at, block in enumerate(blocks)], dim=1)
+
+
+def _lora_linear(base: FrozenLinear, lora_a: Tensor, lora_b: Tensor, inputs: Tensor) -> Tensor:
+    if not torch.is_grad_enabled():  # in decoding, an autograd function would take as long as these matmuls
+        return base.add_forward(linear(linear(inputs, lora_a), lora_b), inputs)
+    function: Any = _LoraLinear
+    outputs: Tensor = function.apply(base, lora_a, lora_b, inputs)
+    return outputs
 
 
 class _LoraLinear(torch.autograd.Function):

@@ -74,6 +74,12 @@ class QuantizedLinear(CustomLinear):
         total: Tensor = sum(rest, first)
         return total
 
+    def add_forward(self, total: Tensor, inputs: Tensor) -> Tensor:
+        return total.add_(self.forward(inputs))
+
+    def add_grad_input(self, total: Tensor, grad_output: Tensor) -> Tensor:
+        return total.add_(self.grad_input(grad_output))
+
 
 def _linear(layer: Any, inputs: Tensor) -> Tensor:
     if layer.weight.dtype != FP8:
