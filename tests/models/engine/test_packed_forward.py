@@ -10,7 +10,7 @@ from packtrain.distributed import hardware
 from packtrain.models.backbone import Backbone
 from packtrain.models.engine.packing import PackedBatch, pack, split_oversized
 from packtrain.models.heads import Policy
-from packtrain.models.ops import logprobs
+from packtrain.models.ops import kernels_eager, logprobs
 from packtrain.models.ops.frozen_linear import FrozenLinear
 from packtrain.types import Example
 from tests import plain, tiny
@@ -84,7 +84,7 @@ def test_splitting_keeps_every_pair_and_bounds_the_size(budget, seed):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.08)])
 def test_the_chunked_lm_head_equals_autograd(monkeypatch, dtype, tolerance):
     monkeypatch.setattr(logprobs, "CPU_CHUNK_TOKENS", 4)
-    monkeypatch.setattr(logprobs, "CPU_TILE_TOKENS", 3)
+    monkeypatch.setattr(kernels_eager, "CPU_TILE_TOKENS", 3)
     torch.manual_seed(0)
     hidden, weight = torch.randn(11, 8).to(dtype).requires_grad_(), (0.5 * torch.randn(50, 8)).to(dtype)
     targets, upstream = torch.randint(50, (11,)), torch.randn(11)
