@@ -45,10 +45,10 @@ def run_short(backbone, when):
 
 def test_the_budget_follows_the_gpus_memory():
     large, small, full, huge = (TokenBudget.of(LLAMA_7B, 2, spare * GIB, on_cpu=False) for spare in (66, 9, 3, 500))
-    # 3.6 and 0.5 MiB a token, in 70%; training first sets 1.36 GiB aside
-    assert (large.micro_batch, large.activations, large.kv_cache) == (6446, 12893, 94617)
-    assert small.activations == small.micro_batch == 1524  # so that none is recomputed
-    assert (full.activations, full.micro_batch) == (327, 2048)  # where recomputing is the faster
+    # 4.016 and 0.5 MiB a token, in 70%; training first sets 1.36 GiB aside
+    assert (large.micro_batch, large.activations, large.kv_cache) == (5769, 11538, 94617)
+    assert small.activations == small.micro_batch == 1363  # so that none is recomputed
+    assert (full.activations, full.micro_batch) == (292, 2048)  # where recomputing is the faster
     assert huge.micro_batch == 16384
 
 
@@ -118,7 +118,7 @@ def test_decoding_halves_its_own_batch_and_leaves_trainings_budget(llama, capsys
     expected, budget = generate(policy, prompts, SamplingConfig(3), [], [0]), policy.backbone.token_budget.micro_batch
     run_short(policy.backbone, lambda _, tokens: tokens > 4)
     assert [item.ids for item in generate(policy, prompts, SamplingConfig(3), [], [0])] == [e.ids for e in expected]
-    assert re.findall(r"with (\d+) answers", capsys.readouterr().err) == ["6", "3"]
+    assert re.findall(r"cache of (\d+) tokens", capsys.readouterr().err) == ["24", "12"]  # 6 answers of 4, and then 3
     assert policy.backbone.token_budget.micro_batch == budget
 
 
