@@ -18,10 +18,10 @@ class FrozenLinear:
         self._weight, self._bias = weight, bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return linear(inputs, self._weight, self._bias)
+        return self.forward(inputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Compute outside autograd, as the three methods below do."""
+        """This and the three methods below are for autograd functions: in a subclass they may have no gradient."""
         return linear(inputs, self._weight, self._bias)
 
     def grad_input(self, grad_output: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from packtrain.models.hf.dims import shape_of, weight_of
+from packtrain.models.hf.dims import weight_of
 from packtrain.models.ops.frozen_linear import FrozenLinear
 
 
@@ -18,7 +18,6 @@ class JoinedLinear(FrozenLinear):
 
     def __init__(self, layers: Sequence[Any]) -> None:
         self._layers = layers
-        self._widths = [shape_of(layer)[0] for layer in layers]
 
     def __call__(self, inputs: Tensor) -> Tensor:
         function: Any = _JoinedFunction
@@ -29,18 +28,28 @@ class JoinedLinear(FrozenLinear):
         return _forward(total, inputs, self._bias_now(), list(map(weight_of, self._layers)), is_empty=False)
 
     def add_grad_input(self, total: Tensor, grad_output: Tensor) -> Tensor:
-        for part, layer in zip(grad_output.split(self._widths, dim=1), self._layers, strict=True):
-            total.addmm_(part, weight_of(layer))
-        return total
+        weights = list(map(weight_of, self._layers))
+        return _add_products(total, _columns(grad_output, weights), weights)
 
     def _bias_now(self) -> Tensor | None:
         return None if self._layers[0].bias is None else torch.cat([layer.bias for layer in self._layers])
 
 
+def _columns(joined: Tensor, weights: Sequence[Tensor]) -> Sequence[Tensor]:
+    parts: Sequence[Tensor] = joined.split(list(map(len, weights)), dim=1)
+    return parts
+
+
+def _add_products(total: Tensor, parts: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
+    for part, weight in zip(parts, weights, strict=True):
+        total.addmm_(part, weight)
+    return total
+
+
 def _forward(total: Tensor, inputs: Tensor, bias: Tensor | None, weights: Sequence[Tensor], is_empty: bool) -> Tensor:
     if bias is not None:
         (total.copy_ if is_empty else total.add_)(bias)
-    for part, weight in zip(total.split(list(map(len, weights)), dim=1), weights, strict=True):
+    for part, weight in zip(_columns(total, weights), weights, strict=True):
         part.addmm_(inputs, weight.T, beta=0 if is_empty and bias is None else 1)
     return total
 
@@ -54,9 +63,7 @@ class _JoinedFunction(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
         inputs, *weights = ctx.saved_tensors
-        parts = grad_outputs[0].split(list(map(len, weights)), dim=1)
-        of_inputs = parts[0] @ weights[0]
-        for part, weight in zip(parts[1:], weights[1:], strict=True):
-            of_inputs.addmm_(part, weight)
+        parts = _columns(grad_outputs[0], weights)
+        of_inputs = _add_products(parts[0] @ weights[0], parts[1:], weights[1:])
         of_bias = grad_outputs[0].sum(dim=0) if ctx.needs_input_grad[1] else None
         return of_inputs, of_bias, *(None if inputs is None else part.T @ inputs for part in parts)

@@ -32,11 +32,6 @@ class AdaptedHead:
         return self.change.add_to_logits(self.base(hidden_states), hidden_states)
 
 
-def apply_temperature(logits: Tensor, temperature: float) -> Tensor:
-    """Upcast and scale the logits, in place if they are float32."""
-    return logits.float() if temperature == 1 else logits.float().div_(temperature)
-
-
 def chunk_size(hidden_states: Tensor) -> int:
     return CPU_CHUNK_TOKENS if hardware.on_cpu(hidden_states) else GPU_CHUNK_TOKENS
 
